@@ -7,63 +7,64 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
+from minitorch_backends import _moved  # noqa: F401 - keeps earlier import paths
 from minitorch_backends.backend import Backend
 from minitorch_backends.config.registry import register_backend
 from minitorch_backends.config.selection import get_backend, set_backend, use_backend
-from minitorch_backends.core import methods as _methods  # noqa: F401 - gives Tensor its methods
-from minitorch_backends.core.arithmetic import (
+from minitorch_backends.functions import methods as _methods  # noqa: F401 - gives Tensor its methods
+from minitorch_backends.functions.arithmetic import (
     add, addcdiv, addcmul, atan2, bitwise_and, bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, div,
     floor_divide, fmod, lerp, logaddexp, mul, pow, remainder, sub, true_divide, xlogy,
 )
-from minitorch_backends.core.comparison import (
+from minitorch_backends.functions.comparison import (
     allclose, clamp, clamp_max, clamp_min, eq, equal, ge, gt, isclose, isfinite, isinf, isnan, le, logical_and,
     logical_not, logical_or, logical_xor, lt, masked_fill, maximum, minimum, nan_to_num, ne, where,
 )
-from minitorch_backends.core.contraction import einsum
-from minitorch_backends.core.conversion import clone, memory_format
-from minitorch_backends.core.creation import (
+from minitorch_backends.functions.contraction import einsum
+from minitorch_backends.functions.conversion import clone, memory_format
+from minitorch_backends.functions.creation import (
     arange, as_tensor, empty, empty_like, eye, full, full_like, linspace, logspace, ones, ones_like, tensor, zeros,
     zeros_like,
 )
-from minitorch_backends.core.creation import tensor_type as _tensor_type
+from minitorch_backends.functions.creation import tensor_type as _tensor_type
 from minitorch_backends.core.devices import device, get_default_device, set_default_device
 from minitorch_backends.core.dtypes import (
     bfloat16, bool, dtype, finfo, float16, float32, float64, get_default_dtype, iinfo, int8, int16, int32, int64,
     set_default_dtype, uint8,
 )
-from minitorch_backends.core.gathering import (
+from minitorch_backends.functions.gathering import (
     argwhere, gather, index_add, index_copy, index_fill, index_select, masked_select, nonzero, scatter, scatter_add,
     take, take_along_dim,
 )
-from minitorch_backends.core.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from minitorch_backends.core.indexing import index_put
+from minitorch_backends.dispatch.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from minitorch_backends.functions.indexing import index_put
 from minitorch_backends.core.interop import from_dlpack, from_numpy
-from minitorch_backends.core.joining import (
+from minitorch_backends.functions.joining import (
     cat, column_stack, diag, diag_embed, diff, flip, hstack, meshgrid, repeat_interleave, roll, stack, tile, tril, triu,
     vstack,
 )
-from minitorch_backends.core.pointwise import (
+from minitorch_backends.functions.pointwise import (
     abs, acos, asin, atan, atanh, bitwise_not, ceil, cos, cosh, erf, exp, expm1, floor, frac, log, log1p, log2, log10,
     logit, neg, reciprocal, relu, round, rsqrt, sigmoid, sign, sin, sinh, sqrt, square, tan, tanh, trunc,
 )
 from minitorch_backends.core.printing import set_printoptions
-from minitorch_backends.core.products import addmm, baddbmm, bmm, dot, matmul, mm, mv, outer, tensordot, trace
+from minitorch_backends.functions.products import addmm, baddbmm, bmm, dot, matmul, mm, mv, outer, tensordot, trace
 from minitorch_backends.core.promotion import promote_types, result_type
-from minitorch_backends.core.random import (
+from minitorch_backends.functions.random import (
     Generator, bernoulli, default_generator, get_rng_state, initial_seed, manual_seed, multinomial, normal, rand,
     rand_like, randint, randint_like, randn, randn_like, randperm, seed, set_rng_state,
 )
-from minitorch_backends.core.reductions import (
+from minitorch_backends.functions.reductions import (
     all, amax, amin, any, argmax, argmin, count_nonzero, cumprod, cumsum, log_softmax, logsumexp, max, mean, min,
     nanmean, nansum, prod, softmax, sum,
 )
 from minitorch_backends.core.size import Size
-from minitorch_backends.core.sorting import (
+from minitorch_backends.functions.sorting import (
     argsort, bincount, bucketize, isin, kthvalue, median, searchsorted, sort, topk, unique,
 )
-from minitorch_backends.core.statistics import cdist, norm, std, std_mean, var, var_mean
+from minitorch_backends.functions.statistics import cdist, norm, std, std_mean, var, var_mean
 from minitorch_backends.core.tensor import Tensor, is_tensor
-from minitorch_backends.core.views import (
+from minitorch_backends.functions.views import (
     broadcast_shapes, broadcast_tensors, broadcast_to, chunk, detach, diagonal, flatten, movedim, narrow, permute,
     ravel, reshape, select, split, squeeze, t, tensor_split, transpose, unbind, unflatten, unsqueeze,
 )

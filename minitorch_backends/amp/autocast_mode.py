@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
 from minitorch_backends.backend.dtypes import BFLOAT16, FLOAT16, HALVES
-from minitorch_backends.config.stack import current_stack, use_stack
 from minitorch_backends.core import devices, dtypes
+from minitorch_backends.dispatch.stack import current_stack, use_stack
 from minitorch_backends.transforms.autocast import Precisions
 
 Function = TypeVar("Function", bound=Callable[..., Any])

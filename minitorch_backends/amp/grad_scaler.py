@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
 from minitorch_backends.core import devices, dtypes
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
 
 Outputs = TypeVar("Outputs", bound=Tensor | Iterable[Any])
 

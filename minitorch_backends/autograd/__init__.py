@@ -7,7 +7,7 @@ from minitorch_backends.autograd import functional
 from minitorch_backends.autograd.function import Function
 from minitorch_backends.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from minitorch_backends.core.backward import backward, grad
-from minitorch_backends.core.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from minitorch_backends.dispatch.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 
 if TYPE_CHECKING:
     from minitorch_backends.debug.anomaly import detect_anomaly, set_detect_anomaly

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from minitorch_backends.backend import Shape
 from minitorch_backends.backend.compose import sum_to
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.storage import snapshot
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
 
 
 class Definition(NamedTuple):

@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from minitorch_backends.autograd.applying import call
 from minitorch_backends.autograd.definition import Definition, FunctionCtx, as_tuple, shaped_like
-from minitorch_backends.autograd.dispatch import call
-from minitorch_backends.core.grad_mode import is_grad_enabled, no_grad
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import is_grad_enabled, no_grad
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from minitorch_backends.core.backward import grad
 from minitorch_backends.core.dtypes import float64
-from minitorch_backends.core.grad_mode import enable_grad
 from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.dispatch.grad_mode import enable_grad
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 

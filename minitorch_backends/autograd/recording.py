@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from minitorch_backends.autograd.definition import Definition, FunctionCtx, checked_gradients, position_of
 from minitorch_backends.backend import Backend, DType, Shape, Wanted
 from minitorch_backends.backend.levels import Level
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.devices import same_device
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.func.boundary import is_tagged, value_of
 from minitorch_backends.tape import TapeBackend
 from minitorch_backends.tape.graph import Node, SelectOutput, Step, TapeArray

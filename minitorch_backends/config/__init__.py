@@ -1,1 +1,1 @@
-"""Which backends exist, which one is selected, and which decorators are stacked on it."""
+"""Which backends exist, which one is selected, and where compiled kernels are kept."""

@@ -1,1 +1,1 @@
-"""`Tensor`, and the functions on tensors: validation, promotion, views and writes, above every backend."""
+"""`Tensor`, its storage, views, writes and promotion: what every function stands on."""

@@ -6,11 +6,11 @@ from typing import Any
 
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.backend.levels import Tagged, settle, without_derivatives
-from minitorch_backends.config.stack import BASE_LEVEL, current_stack
 from minitorch_backends.core.devices import same_device
 from minitorch_backends.core.storage import snapshot, storage_of
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 from minitorch_backends.core.writes import replace
+from minitorch_backends.dispatch.stack import BASE_LEVEL, current_stack
 from minitorch_backends.tape.graph import Node, TapeArray, Watch
 from minitorch_backends.tape.mode import is_muted
 

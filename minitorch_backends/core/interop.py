@@ -10,13 +10,13 @@ from minitorch_backends.backend import Backend, DType, Layout
 from minitorch_backends.backend.dtypes import BFLOAT16, FLOAT32, FLOATS
 from minitorch_backends.backend.levels import Tagged, settle, without_derivatives
 from minitorch_backends.config.selection import get_backend
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import dtypes, layouts
 from minitorch_backends.core.checks import checked_shape
 from minitorch_backends.core.devices import backend_for
-from minitorch_backends.core.grad_mode import is_grad_enabled
 from minitorch_backends.core.storage import Storage, storage_of
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
+from minitorch_backends.dispatch.grad_mode import is_grad_enabled
+from minitorch_backends.dispatch.stack import current_stack
 
 _DLPACK_HOST = 1
 

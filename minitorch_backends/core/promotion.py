@@ -9,11 +9,11 @@ import numpy as np
 from minitorch_backends.backend import Backend, DType, Scalar, Shape
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import broadcast
 from minitorch_backends.core.devices import same_device
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
 
 Operand: TypeAlias = Tensor | bool | int | float
 Binary: TypeAlias = Callable[[Any, Any], Tensor]

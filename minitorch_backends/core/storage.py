@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.levels import Tagged, with_data, without_data, without_derivatives
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import layouts
-from minitorch_backends.core.grad_mode import enable_grad
+from minitorch_backends.dispatch.grad_mode import enable_grad
+from minitorch_backends.dispatch.stack import current_stack
 
 if TYPE_CHECKING:
     from minitorch_backends.core.tensor import Tensor

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, overload
 from minitorch_backends.backend import Backend, Layout
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.backend.levels import Tagged
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import devices, dtypes, layouts
 from minitorch_backends.core.checks import checked_dim
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.storage import Storage, refresh
+from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.tape.graph import Watch
 
 if TYPE_CHECKING:
-    from minitorch_backends.core.methods import Methods
+    from minitorch_backends.functions.methods import Methods
 else:
     Methods = object
 

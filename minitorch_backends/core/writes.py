@@ -8,14 +8,14 @@ from typing import cast as cast_type
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.levels import Tagged, settle, without_data, without_derivatives
-from minitorch_backends.config.stack import BASE_LEVEL, current_stack
 from minitorch_backends.core import layouts
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import check_expands
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.promotion import kind, stored_scalar, value_on
 from minitorch_backends.core.storage import is_shared_outside, owner_of, storage_of, whole_value
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.dispatch.stack import BASE_LEVEL, current_stack
 from minitorch_backends.tape.graph import TapeArray
 from minitorch_backends.tape.mode import is_muted
 

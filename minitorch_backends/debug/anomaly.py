@@ -6,8 +6,8 @@ from typing import Any
 
 from minitorch_backends.backend import Decorator, Op
 from minitorch_backends.backend.dtypes import FLOATS
-from minitorch_backends.config.stack import current_stack, set_stack
 from minitorch_backends.debug.calls import OpError, signature, user_line
+from minitorch_backends.dispatch.stack import current_stack, set_stack
 from minitorch_backends.tape.engine import in_backward
 
 

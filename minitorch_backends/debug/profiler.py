@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from minitorch_backends.backend import Backend, Decorator, Op
-from minitorch_backends.config.stack import watching
 from minitorch_backends.debug.compare import describe
 from minitorch_backends.debug.text import text_table
+from minitorch_backends.dispatch.stack import watching
 
 MAX_EVENTS = 1_000_000
 """A trace holds the first this many calls. The totals count them all."""

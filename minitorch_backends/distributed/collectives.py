@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS, HALVES
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.distributed.group import current_world
 from minitorch_backends.distributed.world import World, as_bytes
 

@@ -4,10 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-from minitorch_backends.core.arithmetic import logaddexp
-from minitorch_backends.core.creation import zeros_like
-from minitorch_backends.core.grad_mode import enable_grad
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import enable_grad
 from minitorch_backends.distributions.distribution import (
     Distribution,
     as_parameters,
@@ -15,6 +13,8 @@ from minitorch_backends.distributions.distribution import (
     is_number,
     one_of,
 )
+from minitorch_backends.functions.arithmetic import logaddexp
+from minitorch_backends.functions.creation import zeros_like
 
 __all__ = ["Bernoulli"]
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import full, zeros
-from minitorch_backends.core.grad_mode import enable_grad
 from minitorch_backends.core.tensor import Tensor, require_tensor
-from minitorch_backends.core.views import broadcast_shapes
+from minitorch_backends.dispatch.grad_mode import enable_grad
 from minitorch_backends.distributions.distribution import Distribution, inside_unit_interval, is_number, one_of
+from minitorch_backends.functions.creation import full, zeros
+from minitorch_backends.functions.views import broadcast_shapes
 
 __all__ = ["Categorical"]
 

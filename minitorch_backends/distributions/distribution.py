@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 from minitorch_backends.core.checks import broadcast
-from minitorch_backends.core.creation import tensor
 from minitorch_backends.core.dtypes import finfo, get_default_dtype
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.core.views import broadcast_tensors
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.creation import tensor
+from minitorch_backends.functions.views import broadcast_tensors
 
 __all__ = ["Distribution"]
 

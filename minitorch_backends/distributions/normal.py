@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from minitorch_backends.core.random import randn
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.distributions.distribution import Distribution, as_parameters, is_number
+from minitorch_backends.functions.random import randn
 
 __all__ = ["Normal"]
 

@@ -5,12 +5,12 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from minitorch_backends.config.stack import Transform, current_stack, transforming
-from minitorch_backends.core.joining import cat
-from minitorch_backends.core.random import get_rng_state, set_rng_state
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.stack import Transform, current_stack, transforming
 from minitorch_backends.func import trees
 from minitorch_backends.func.boundary import StandIns, lowered, value_of
+from minitorch_backends.functions.joining import cat
+from minitorch_backends.functions.random import get_rng_state, set_rng_state
 from minitorch_backends.transforms.batch import Batch, BatchBackend
 
 

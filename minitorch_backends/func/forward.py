@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minitorch_backends.backend.levels import Level
-from minitorch_backends.config.stack import Transform, current_stack, transforming
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.stack import Transform, current_stack, transforming
 from minitorch_backends.func import trees
 from minitorch_backends.func.arguments import directions, split_aux, tensor_leaves
 from minitorch_backends.func.boundary import StandIns, is_tagged, lowered_tree, value_of

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from minitorch_backends.core.creation import arange
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.func import trees
 from minitorch_backends.func.arguments import ArgumentNumbers, select, tensor_leaves
@@ -13,6 +12,7 @@ from minitorch_backends.func.batching import batching, check_randomness, example
 from minitorch_backends.func.boundary import lowered
 from minitorch_backends.func.forward import push_forward
 from minitorch_backends.func.reverse import Recording
+from minitorch_backends.functions.creation import arange
 
 
 def _unit(like: Tensor, position: Tensor, first: int = 0) -> Tensor:

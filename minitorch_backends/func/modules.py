@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from minitorch_backends.core.joining import stack
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.joining import stack
 
 if TYPE_CHECKING:
     from minitorch_backends.nn import Module

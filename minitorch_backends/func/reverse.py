@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from minitorch_backends.backend.levels import Level
-from minitorch_backends.config.stack import Transform, current_stack, transforming, use_stack
-from minitorch_backends.core.grad_mode import is_grad_enabled, set_grad_enabled
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.grad_mode import is_grad_enabled, set_grad_enabled
+from minitorch_backends.dispatch.stack import Transform, current_stack, transforming, use_stack
 from minitorch_backends.func import trees
 from minitorch_backends.func.arguments import ArgumentNumbers, directions, select, split_aux, tensor_leaves
 from minitorch_backends.func.boundary import StandIns, is_tagged, lowered_tree, value_of

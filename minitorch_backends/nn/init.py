@@ -6,10 +6,10 @@ from statistics import NormalDist
 import numpy as np
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import eye
-from minitorch_backends.core.grad_mode import no_grad
-from minitorch_backends.core.random import Generator, rand, randn
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.creation import eye
+from minitorch_backends.functions.random import Generator, rand, randn
 
 __all__ = [
     "calculate_gain", "constant_", "dirac_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_",

@@ -2,9 +2,9 @@
 
 from typing import Self, cast
 
-from minitorch_backends.core.creation import empty
 from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.creation import empty
 
 __all__ = ["Parameter"]
 

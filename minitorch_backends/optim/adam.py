@@ -5,9 +5,9 @@ from typing import Any
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.arguments import AdamStep
-from minitorch_backends.core.creation import zeros_like
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.creation import zeros_like
 from minitorch_backends.optim.first_order import FirstOrder, descent_gradient, fused_update
 from minitorch_backends.optim.optimizer import Group, Params, State
 

@@ -1,8 +1,8 @@
 """The optimizers before Adam that scale each element's step by the history of its gradient."""
 
-from minitorch_backends.core.creation import full_like, zeros_like
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.creation import full_like, zeros_like
 from minitorch_backends.optim.first_order import FirstOrder, descent_gradient
 from minitorch_backends.optim.optimizer import Group, Params, State
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from minitorch_backends.core.creation import zeros_like
-from minitorch_backends.core.grad_mode import enable_grad, no_grad
-from minitorch_backends.core.joining import cat
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import enable_grad, no_grad
+from minitorch_backends.functions.creation import zeros_like
+from minitorch_backends.functions.joining import cat
 from minitorch_backends.optim.line_search import Probe, strong_wolfe
 from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, Params, State
 

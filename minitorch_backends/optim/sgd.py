@@ -4,8 +4,8 @@ from typing import Any
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.arguments import SgdStep
-from minitorch_backends.core.creation import zeros_like
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import zeros_like
 from minitorch_backends.optim.first_order import FirstOrder, fused_update
 from minitorch_backends.optim.optimizer import Group, Params
 

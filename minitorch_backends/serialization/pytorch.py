@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend import DType, Shape
 from minitorch_backends.core import devices, dtypes
-from minitorch_backends.core.conversion import TYPE_NAMES
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.conversion import TYPE_NAMES
 from minitorch_backends.serialization.pickles import plain_key, read_pickle
 from minitorch_backends.serialization.reading import (
     MAX_DEPTH,

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from minitorch_backends.core.creation import tensor
 from minitorch_backends.core.dtypes import uint8
-from minitorch_backends.core.random import Generator, default_generator
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import tensor
+from minitorch_backends.functions.random import Generator, default_generator
 
 RandomState = dict[str, Any]
 

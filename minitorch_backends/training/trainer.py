@@ -9,9 +9,9 @@ from typing import Any, Literal, SupportsFloat
 
 from minitorch_backends import amp
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import tensor
-from minitorch_backends.core.grad_mode import enable_grad, no_grad
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import enable_grad, no_grad
+from minitorch_backends.functions.creation import tensor
 from minitorch_backends.nn import Module
 from minitorch_backends.nn.parallel.distributed import DistributedDataParallel, moved_to
 from minitorch_backends.nn.utils import clip_grad_norm_

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from minitorch_backends.backend import Backend, Decorator, Op, Wanted
 from minitorch_backends.backend.levels import Level, Tagged
-from minitorch_backends.config.stack import Layers, Stack, current_stack
+from minitorch_backends.dispatch.stack import Layers, Stack, current_stack
 from minitorch_backends.tape.engine import after_backward
 from minitorch_backends.tape.graph import Node, Step
 

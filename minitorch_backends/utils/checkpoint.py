@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from minitorch_backends.config.stack import Wrap, current_stack, use_stack
-from minitorch_backends.core.grad_mode import is_grad_enabled
+from minitorch_backends.dispatch.grad_mode import is_grad_enabled
+from minitorch_backends.dispatch.stack import Wrap, current_stack, use_stack
 from minitorch_backends.transforms.replay import Program, Recorder
 
 __all__ = ["checkpoint", "checkpoint_sequential"]

@@ -41,6 +41,6 @@ def test_within_three_units_in_the_last_place(name, exact):
 
 
 def test_the_coefficients_are_those_that_the_script_fits():
-    fits = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "fit_polynomials.py"))["FITS"]
+    fits = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "fit_polynomials.py"))["FITS"]
     for name, (coefficients, _) in fits.items():
         np.testing.assert_allclose(getattr(maths, name), coefficients, atol=1e-4)

@@ -1,5 +1,5 @@
-from tools import supported
+from scripts import supported
 
 
 def test_the_page_is_current():
-    assert supported.PAGE.read_text(encoding="utf-8") == supported.page(), "run: python tools/supported.py"
+    assert supported.PAGE.read_text(encoding="utf-8") == supported.page(), "run: python -m scripts.supported"

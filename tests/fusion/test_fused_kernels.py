@@ -8,13 +8,13 @@ import pytest
 import minitorch_backends as mt
 from minitorch_backends.backend import OPS
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64
+from minitorch_backends.backend.programs import Input, Program, Step
 from minitorch_backends.config.selection import as_backend
 from minitorch_backends.debug.compare import difference
 from minitorch_backends.testing import check_gradients, check_values
 from minitorch_backends.testing.layouts import place
 from minitorch_backends.testing.recipes import EXTREME, MODERATE, REFERENCE
 from minitorch_backends.transforms.fusion import FusionBackend
-from minitorch_backends.transforms.fusion.program import Input, Program, Step
 
 DEVICES = ["cpu", "cuda-emulated"]
 ELEMENTWISE = [name for name, op in OPS.items() if op.elementwise]

@@ -12,8 +12,8 @@ import minitorch_backends as mt
 from benchmarks.models import gpt
 from minitorch_backends import nn
 from minitorch_backends.backend import Decorator
-from minitorch_backends.config.stack import watching
 from minitorch_backends.cpu import buffers
+from minitorch_backends.dispatch.stack import watching
 from minitorch_backends.func import grad, hessian, jacrev, vmap
 from minitorch_backends.utils.checkpoint import checkpoint, checkpoint_sequential
 

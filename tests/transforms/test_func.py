@@ -9,7 +9,7 @@ import pytest
 import minitorch_backends as mt
 from minitorch_backends import nn
 from minitorch_backends.backend import Decorator
-from minitorch_backends.config.stack import watching
+from minitorch_backends.dispatch.stack import watching
 from minitorch_backends.func import functional_call, grad, jacfwd, jacrev, jvp, stack_module_state, vjp, vmap
 
 F = nn.functional

@@ -12,7 +12,7 @@ from minitorch_backends.cpu.jit import target
 from minitorch_backends.cpu.jit.emit import FLOAT, INT32, Operand, Value, call, convert, emitted
 from minitorch_backends.cpu.jit.vectors import fma, select
 
-# Printed by tools/fit_polynomials.py, lowest power first.
+# Printed by scripts/fit_polynomials.py, lowest power first.
 _EXP = (0.5, 0.16666518, 0.041666202, 0.00836897, 0.001395063)
 _LOG = (-0.49999988, 0.33333308, -0.25001523, 0.20003015, -0.1661115, 0.1416347, -0.132088, 0.13004825, -0.07823356)
 _TANH = (-0.33333284, 0.13331491, -0.053743497, 0.020650584, -0.005717042)

@@ -1,6 +1,6 @@
 """The layers as functions, which take their parameters as arguments."""
 
-from minitorch_backends.core.pointwise import sigmoid, tanh
+from minitorch_backends.functions.pointwise import sigmoid, tanh
 from minitorch_backends.nn.functional.activations import (
     celu,
     elu,

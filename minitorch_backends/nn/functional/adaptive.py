@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend import Shape
 from minitorch_backends.core.checks import checked_shape
-from minitorch_backends.core.creation import tensor
 from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import tensor
 from minitorch_backends.nn.functional.operands import floats, is_unbatched, per_axis, per_channel
 from minitorch_backends.nn.functional.pooling import avg_pool, max_pool
 

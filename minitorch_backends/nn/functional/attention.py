@@ -6,11 +6,11 @@ from typing import Any
 from minitorch_backends.backend import Shape
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.checks import broadcast, check_expands
 from minitorch_backends.core.promotion import check_same_dtype, common_device
-from minitorch_backends.core.random import reserve
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.random import reserve
 from minitorch_backends.nn.functional.operands import floats, operands
 
 _OP = "scaled_dot_product_attention"

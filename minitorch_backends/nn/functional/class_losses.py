@@ -4,11 +4,11 @@ from typing import Any
 
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import INT64, UINT8
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.checks import as_int
-from minitorch_backends.core.comparison import where
 from minitorch_backends.core.promotion import check_same_dtype, common_device, common_dtype, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.comparison import where
 from minitorch_backends.nn.functional.operands import floats, per_channel
 from minitorch_backends.nn.functional.reduction import chosen_reduction, reduced
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from minitorch_backends.backend import Shape, Window
 from minitorch_backends.backend.compose import along, cast
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.checks import as_int, checked_shape
-from minitorch_backends.core.creation import Sizes
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.creation import Sizes
 from minitorch_backends.nn.functional.operands import floats, is_unbatched, operands, per_axis
 from minitorch_backends.nn.functional.windows import sliding
 

@@ -2,15 +2,15 @@
 
 from minitorch_backends.backend.dtypes import BOOL, INT64
 from minitorch_backends.backend.levels import Tagged
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.checks import as_int, check_expands, checked_dim, checked_shape
-from minitorch_backends.core.comparison import where
-from minitorch_backends.core.gathering import checked_index
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.promotion import common_dtype, converted, floating, widened
-from minitorch_backends.core.statistics import vector_norm
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
-from minitorch_backends.core.views import broadcast_tensors
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.gathering import checked_index
+from minitorch_backends.functions.statistics import vector_norm
+from minitorch_backends.functions.views import broadcast_tensors
 from minitorch_backends.nn.functional.operands import floats, operands
 
 

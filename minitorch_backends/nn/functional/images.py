@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 from minitorch_backends.backend import Shape, Window
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.checks import as_int, as_ints, checked_shape
-from minitorch_backends.core.creation import Sizes, arange
 from minitorch_backends.core.promotion import stored_scalar
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.creation import Sizes, arange
 from minitorch_backends.nn.functional.operands import floats, is_unbatched, per_axis
 from minitorch_backends.nn.functional.windows import sliding
 

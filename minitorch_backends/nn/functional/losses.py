@@ -6,10 +6,10 @@ import warnings
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.core.checks import check_expands
-from minitorch_backends.core.comparison import minimum, where
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import check_same_dtype, common_dtype, converted, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.comparison import minimum, where
 from minitorch_backends.nn.functional.activations import logsigmoid
 from minitorch_backends.nn.functional.dense import pairwise_distance
 from minitorch_backends.nn.functional.reduction import chosen_reduction, reduced

@@ -2,11 +2,11 @@
 
 import math
 
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.promotion import widened
-from minitorch_backends.core.random import rand_like, reserve
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
 from minitorch_backends.core.writes import replace
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.random import rand_like, reserve
 from minitorch_backends.nn.functional.operands import floats
 
 

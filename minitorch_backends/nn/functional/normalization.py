@@ -8,12 +8,12 @@ from minitorch_backends.backend import Backend, Shape
 from minitorch_backends.backend.compose import cast, widen
 from minitorch_backends.backend.dtypes import FLOAT32, HALVES
 from minitorch_backends.backend.levels import without_derivatives
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import as_int, as_ints
 from minitorch_backends.core.promotion import common_device, widened
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.core.writes import update_in_place
+from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.nn.functional.operands import floats
 
 

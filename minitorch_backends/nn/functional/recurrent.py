@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from minitorch_backends.config.stack import current_stack
-from minitorch_backends.core.joining import cat, stack
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.joining import cat, stack
 from minitorch_backends.nn.functional.dense import linear
 from minitorch_backends.nn.functional.operands import floats, operands
 

@@ -4,9 +4,9 @@ import warnings
 
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import HALVES
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.promotion import converted
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.stack import current_stack
 
 
 def chosen_reduction(op: str, size_average: bool | None, reduce: bool | None, reduction: str) -> str:

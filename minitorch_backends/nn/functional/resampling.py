@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend import Shape
 from minitorch_backends.core.checks import checked_shape
-from minitorch_backends.core.creation import Sizes, tensor
 from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.creation import Sizes, tensor
 from minitorch_backends.nn.functional.adaptive import adaptive_avg_pool
 from minitorch_backends.nn.functional.operands import floats, per_axis, per_channel
 

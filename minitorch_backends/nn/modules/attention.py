@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.joining import cat
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.joining import cat
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn import init
 from minitorch_backends.nn.modules.layer import Layer

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from minitorch_backends.autograd.function import Function
-from minitorch_backends.core.grad_mode import is_grad_enabled
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import is_grad_enabled
 
 if TYPE_CHECKING:
     from minitorch_backends.nn.modules.module import Module

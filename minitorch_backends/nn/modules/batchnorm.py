@@ -3,9 +3,9 @@
 from typing import ClassVar
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import ones, tensor, zeros
 from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.creation import ones, tensor, zeros
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.modules.layer import Layer, fill_neutral
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from minitorch_backends.backend import Shape, Window
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import Sizes
 from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import Sizes
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.functional.convolution import convolve, convolve_transposed, smallest_input
 from minitorch_backends.nn.functional.operands import per_axis

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import empty
 from minitorch_backends.core.devices import DeviceLike
+from minitorch_backends.functions.creation import empty
 from minitorch_backends.nn import init
 from minitorch_backends.nn.modules.module import Module
 from minitorch_backends.nn.parameter import Parameter

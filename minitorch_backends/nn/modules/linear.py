@@ -3,9 +3,9 @@
 from typing import Any, ClassVar, Self
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import zeros
 from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.creation import zeros
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn import init
 from minitorch_backends.nn.functional.dense import padding_row

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.conversion import PRESERVE, memory_format
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.nn.modules import hooks, state
 from minitorch_backends.nn.parameter import Parameter
 

@@ -2,9 +2,9 @@
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import as_ints
-from minitorch_backends.core.creation import Sizes
 from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import Sizes
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.modules.layer import Layer, fill_neutral
 

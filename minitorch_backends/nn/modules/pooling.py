@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from minitorch_backends.core.creation import Sizes
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import Sizes
 from minitorch_backends.nn.functional.adaptive import OutputSize, adaptive_avg_pool, adaptive_max_pool
 from minitorch_backends.nn.functional.pooling import avg_pool, max_pool
 from minitorch_backends.nn.modules.layer import Layer

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import as_int
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.joining import cat, stack
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.joining import cat, stack
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.functional import recurrent
 from minitorch_backends.nn.functional.noise import checked_probability

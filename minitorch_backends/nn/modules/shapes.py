@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from minitorch_backends.core.creation import Sizes
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import Sizes
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.functional.operands import per_axis
 from minitorch_backends.nn.functional.resampling import Factors

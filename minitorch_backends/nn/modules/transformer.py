@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import full
 from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.creation import full
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn import init
 from minitorch_backends.nn.modules.attention import MultiheadAttention

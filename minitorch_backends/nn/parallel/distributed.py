@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from minitorch_backends.core import devices
-from minitorch_backends.core.grad_mode import is_grad_enabled
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import is_grad_enabled
 from minitorch_backends.distributed.collectives import gathered_objects
 from minitorch_backends.distributed.group import current_world
 from minitorch_backends.distributed.world import World

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from minitorch_backends.core.creation import tensor
-from minitorch_backends.core.grad_mode import no_grad
-from minitorch_backends.core.joining import cat, stack
 from minitorch_backends.core.promotion import widened
-from minitorch_backends.core.statistics import vector_norm
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.creation import tensor
+from minitorch_backends.functions.joining import cat, stack
+from minitorch_backends.functions.statistics import vector_norm
 
 
 def _listed(op: str, tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:

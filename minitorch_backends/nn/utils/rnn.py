@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from minitorch_backends.core.checks import as_ints
-from minitorch_backends.core.creation import arange, tensor
-from minitorch_backends.core.joining import stack
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.creation import arange, tensor
+from minitorch_backends.functions.joining import stack
 from minitorch_backends.nn.functional.images import pad
 
 __all__ = [

@@ -9,11 +9,11 @@ import numpy as np
 
 from minitorch_backends.backend import Axes, Backend, Decorator, DType, Op, Scalar, Shape
 from minitorch_backends.backend.dtypes import BOOL
+from minitorch_backends.backend.programs import Engine, Program
 from minitorch_backends.config.selection import as_backend
 from minitorch_backends.cpu import CpuBackend
 from minitorch_backends.transforms.fusion.on_cpu import CpuEngine
 from minitorch_backends.transforms.fusion.planning import Plan, measure, plan
-from minitorch_backends.transforms.fusion.program import Engine, Program
 from minitorch_backends.transforms.fusion.queue import Call, Deferred, Node, waiting, waiting_nodes
 
 MAX_STEPS = 64

@@ -13,6 +13,7 @@ from minitorch_backends.backend import Axes, DType, Shape
 from minitorch_backends.backend.arguments import row_major_strides
 from minitorch_backends.backend.compose import kept
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, INT64
+from minitorch_backends.backend.programs import Program
 from minitorch_backends.cpu import buffers, memory
 from minitorch_backends.cpu.jit import F32, I64, U8, Kernel, emitted, maths, share
 from minitorch_backends.cpu.jit.emit import FLOAT, Value, Variable, call, convert, loop, suffix
@@ -23,7 +24,6 @@ from minitorch_backends.cpu.streaming.lanes import nan_maximum, nan_minimum, wid
 from minitorch_backends.cpu.streaming.layout import arrangement, inverse, memory_order, remembered
 from minitorch_backends.cpu.streaming.mapping import load_strided
 from minitorch_backends.cpu.threads import chunks_for
-from minitorch_backends.transforms.fusion.program import Program
 
 Ending: TypeAlias = Literal["store", "sum_rows", "sum_columns"]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from minitorch_backends.backend import Axes, DType, Shape
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
+from minitorch_backends.backend.programs import Program
 from minitorch_backends.cuda.array import CudaArray, scalar
 from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula, apply_into
@@ -15,7 +16,6 @@ from minitorch_backends.cuda.kernels.totals import SUM
 from minitorch_backends.cuda.language.extend import F32, Code, Site, builtin, call
 from minitorch_backends.cuda.language.pack import common_type, gather_lanes, lanes
 from minitorch_backends.cuda.launch import Source
-from minitorch_backends.transforms.fusion.program import Program
 
 
 def _rounded(name: str) -> Callable[..., Any]:

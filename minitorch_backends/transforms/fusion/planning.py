@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from minitorch_backends.transforms.fusion.program import Input, Program, Step
+from minitorch_backends.backend.programs import Input, Program, Step
 from minitorch_backends.transforms.fusion.queue import Node, chain
 
 # Writing a value and reading it back takes as long as a dozen steps on registers, so a value that the tape saves is

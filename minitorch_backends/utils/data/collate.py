@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import as_tensor, tensor
-from minitorch_backends.core.joining import stack
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import as_tensor, tensor
+from minitorch_backends.functions.joining import stack
 
 _NOT_NUMBERS = "OSU"
 """NumPy's kinds for objects, bytes and text."""

@@ -8,7 +8,7 @@ from multiprocessing.context import BaseContext
 from typing import Any, Generic
 
 from minitorch_backends.config.selection import get_backend
-from minitorch_backends.core.random import Generator
+from minitorch_backends.functions.random import Generator
 from minitorch_backends.utils.data.collate import default_collate, default_convert
 from minitorch_backends.utils.data.dataset import IterableDataset, Sample
 from minitorch_backends.utils.data.fetch import Fetcher, Signal

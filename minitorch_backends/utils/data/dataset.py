@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from minitorch_backends.core.random import Generator
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.random import Generator
 from minitorch_backends.utils.data.sampler import permutation
 
 __all__ = ["ChainDataset", "ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split"]

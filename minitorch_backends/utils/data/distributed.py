@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sized
 
-from minitorch_backends.core.random import Generator
+from minitorch_backends.functions.random import Generator
 from minitorch_backends.utils.data.sampler import Sampler, permutation
 
 __all__ = ["DistributedSampler"]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minitorch_backends.core.creation import tensor
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import tensor
 from minitorch_backends.utils.data.collate import default_collate
 from minitorch_backends.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
 from minitorch_backends.utils.data.sampler import BatchSampler

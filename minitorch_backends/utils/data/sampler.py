@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.creation import as_tensor
-from minitorch_backends.core.random import Generator, multinomial, randint, randperm
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.creation import as_tensor
+from minitorch_backends.functions.random import Generator, multinomial, randint, randperm
 
 __all__ = [
     "BatchSampler",

@@ -16,7 +16,7 @@ import numpy as np
 
 from minitorch_backends.config.selection import get_backend, set_backend
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.random import manual_seed
+from minitorch_backends.functions.random import manual_seed
 from minitorch_backends.utils.data.fetch import Fetcher, Signal
 
 

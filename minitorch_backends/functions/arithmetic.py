@@ -9,8 +9,6 @@ import numpy as np
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS, HALVES
 from minitorch_backends.core.calling import public
-from minitorch_backends.core.comparison import where
-from minitorch_backends.core.creation import full
 from minitorch_backends.core.dtypes import FROM_NUMPY
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import (
@@ -29,6 +27,8 @@ from minitorch_backends.core.promotion import (
     widened,
 )
 from minitorch_backends.core.tensor import Tensor, apply
+from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.creation import full
 
 
 def _operands(op: str, input: Any, other: Any) -> tuple[list[Operand], DType]:

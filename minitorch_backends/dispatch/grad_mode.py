@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
 from minitorch_backends.backend.levels import next_level_number
-from minitorch_backends.config.stack import current_stack
+from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.tape.mode import muted_below
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -15,12 +15,12 @@ from minitorch_backends.backend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, F
 from minitorch_backends.core import devices, dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, checked_shape
-from minitorch_backends.core.creation import Maker, Options, Sizes, given_sizes, tensor
 from minitorch_backends.core.interop import holds_everywhere, host_values
 from minitorch_backends.core.promotion import require_float, stored_scalar
-from minitorch_backends.core.sorting import searchsorted
 from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.core.views import broadcast_shapes
+from minitorch_backends.functions.creation import Maker, Options, Sizes, given_sizes, tensor
+from minitorch_backends.functions.sorting import searchsorted
+from minitorch_backends.functions.views import broadcast_shapes
 
 _STATE = struct.Struct("<QQ")
 _INT64_MAX = (1 << 63) - 1

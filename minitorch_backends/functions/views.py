@@ -9,7 +9,6 @@ from typing import Any, TypeVar, cast
 from minitorch_backends.backend import Axes, Layout, Shape
 from minitorch_backends.backend.compose import span, whole
 from minitorch_backends.backend.levels import without_derivatives
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import layouts
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import (
@@ -24,6 +23,7 @@ from minitorch_backends.core.checks import (
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.storage import owner_of, snapshot, storage_of
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.tape.mode import muted_below
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])

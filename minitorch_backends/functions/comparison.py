@@ -8,7 +8,6 @@ import numpy as np
 
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import BOOL, FLOATS, HALVES
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import broadcast
 from minitorch_backends.core.dtypes import finfo
@@ -26,6 +25,7 @@ from minitorch_backends.core.promotion import (
     value_on,
 )
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
 
 
 def _rounded(operand: Operand, dtype: DType) -> Operand:

@@ -9,9 +9,9 @@ from minitorch_backends.backend.dtypes import BOOL, FLOATS, INT64, UINT8
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import Dims, checked_dim, reduced_dims
-from minitorch_backends.core.comparison import maximum, minimum, where
 from minitorch_backends.core.promotion import converted, floating, widened
 from minitorch_backends.core.tensor import Tensor, apply
+from minitorch_backends.functions.comparison import maximum, minimum, where
 
 
 class ValuesAndIndices(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.compose import stack as stack_arrays
 from minitorch_backends.backend.dtypes import BOOL, INT32, INT64
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import Dims, as_int, as_ints, checked_dim, checked_shape, distinct_dims
-from minitorch_backends.core.comparison import where
-from minitorch_backends.core.creation import arange
 from minitorch_backends.core.promotion import check_same_dtype, common_device, promote
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.creation import arange
 
 
 def _listed(op: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:

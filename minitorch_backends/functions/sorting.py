@@ -4,16 +4,16 @@ import math
 from typing import Any, Literal, overload
 
 from minitorch_backends.backend.dtypes import FLOAT32, INT32, INT64, INTEGERS
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, checked_dim, checked_shape
-from minitorch_backends.core.comparison import where
-from minitorch_backends.core.creation import arange, tensor
 from minitorch_backends.core.dtypes import FROM_NUMPY
-from minitorch_backends.core.joining import cat
 from minitorch_backends.core.promotion import Operand, as_operand, common_device, common_dtype, converted
-from minitorch_backends.core.reductions import ValuesAndIndices, picked
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.creation import arange, tensor
+from minitorch_backends.functions.joining import cat
+from minitorch_backends.functions.reductions import ValuesAndIndices, picked
 
 
 @public

@@ -7,12 +7,12 @@ from minitorch_backends.backend import Backend, Index, Shape
 from minitorch_backends.backend.compose import cast, whole
 from minitorch_backends.backend.dtypes import BOOL, INT32, INT64
 from minitorch_backends.backend.indexing import flatten
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import broadcast, checked_dim
 from minitorch_backends.core.promotion import Operand, common_device, converted, stored_scalar
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 from minitorch_backends.core.writes import Update, modify, source_value
+from minitorch_backends.dispatch.stack import current_stack
 
 
 def checked_index(op: str, input: Tensor, index: Tensor, size: int, wrap: bool = False) -> Any:

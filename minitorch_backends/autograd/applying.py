@@ -15,11 +15,11 @@ from minitorch_backends.autograd.definition import (
 from minitorch_backends.autograd.mapped import VmapInfo, mapped_definition
 from minitorch_backends.autograd.recording import CustomStep
 from minitorch_backends.backend.levels import Level, Tagged, settle
-from minitorch_backends.config.stack import BASE_LEVEL
-from minitorch_backends.core.grad_mode import no_grad
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.core.writes import replace
+from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.dispatch.stack import BASE_LEVEL
 from minitorch_backends.func import trees
 from minitorch_backends.func.batching import examples
 from minitorch_backends.func.boundary import is_tagged, lowered, value_of

@@ -6,12 +6,12 @@ from typing import Any
 
 from minitorch_backends.backend import Backend, Shape
 from minitorch_backends.backend.dtypes import BOOL
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, broadcast, check_expands, checked_shape, distinct_dims
-from minitorch_backends.core.comparison import where
 from minitorch_backends.core.promotion import check_same_dtype, common_device, stored_scalar
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.comparison import where
 
 
 def _shaped(b: Backend[Any], x: Any, shape: Shape) -> Any:

@@ -5,14 +5,14 @@ from typing import Any
 
 from minitorch_backends.backend import Axes
 from minitorch_backends.backend.levels import Tagged
-from minitorch_backends.config.stack import current_stack, use_stack
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import Dims, broadcast, reduced_dims
-from minitorch_backends.core.comparison import where
-from minitorch_backends.core.joining import cat
 from minitorch_backends.core.promotion import check_same_dtype, converted, promote, require_float, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.dispatch.stack import current_stack, use_stack
+from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.joining import cat
 
 # The most differences that `cdist` holds at once.
 _CDIST_ELEMENTS = 1 << 22

@@ -3,31 +3,27 @@
 import builtins
 from typing import TYPE_CHECKING, Any, Self
 
-from minitorch_backends.core import (
+from minitorch_backends.core import backward as backward_pass
+from minitorch_backends.core import dtypes, gradients, interop, printing, writes
+from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.core.writes import in_place
+from minitorch_backends.functions import (
     arithmetic,
     comparison,
     conversion,
     creation,
-    dtypes,
     gathering,
-    gradients,
     indexing,
-    interop,
     joining,
     pointwise,
-    printing,
     products,
     random,
     reductions,
     sorting,
     statistics,
     views,
-    writes,
 )
-from minitorch_backends.core import backward as backward_pass
-from minitorch_backends.core.arithmetic import general_operator, operator
-from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.core.writes import in_place
+from minitorch_backends.functions.arithmetic import general_operator, operator
 
 
 class Methods:

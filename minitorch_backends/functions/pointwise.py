@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core.calling import into, public
 from minitorch_backends.core.promotion import converted, floating, widened
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
 
 Unary = Callable[[Tensor], Tensor]
 

@@ -13,17 +13,17 @@ from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import BOOL, INT32, INT64, INTEGERS, UINT8
 from minitorch_backends.backend.indexing import flatten, positions
 from minitorch_backends.backend.levels import Tagged
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import broadcast, check_expands, checked_shape
-from minitorch_backends.core.conversion import moved
-from minitorch_backends.core.creation import tensor
-from minitorch_backends.core.gathering import true_positions
 from minitorch_backends.core.promotion import common_device, stored_scalar
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor, wrap
-from minitorch_backends.core.views import view_by
 from minitorch_backends.core.writes import source_value, update_storage
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.conversion import moved
+from minitorch_backends.functions.creation import tensor
+from minitorch_backends.functions.gathering import true_positions
+from minitorch_backends.functions.views import view_by
 
 
 class Pick(NamedTuple):

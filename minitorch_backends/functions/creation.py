@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from minitorch_backends.backend import Backend, DType, Scalar
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import BOOL, FLOAT64, FLOATS, INT64, INTEGERS
-from minitorch_backends.config.stack import current_stack
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import MAX_RANK, as_int, checked_shape
-from minitorch_backends.core.conversion import PRESERVE, TYPE_NAMES, contiguous, memory_format
 from minitorch_backends.core.devices import DeviceLike, backend_for
 from minitorch_backends.core.interop import as_subclass, from_dlpack, host_values, numpy_tensor, supported_dtype
 from minitorch_backends.core.promotion import as_scalar, default_float, promote, scalar_dtype, stored_scalar
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.conversion import PRESERVE, TYPE_NAMES, contiguous, memory_format
 
 Sizes: TypeAlias = int | Sequence[int]
 
