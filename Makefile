@@ -1,7 +1,7 @@
 PYTHON ?= python3
 ARGS ?=
 
-.PHONY: train test test-peers lint bench gpu-check
+.PHONY: train test test-peers lint generate bench gpu-check
 
 train: .venv-user/ready
 	.venv-user/bin/minitorch train $(ARGS)
@@ -17,6 +17,12 @@ lint: .venv/ready
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# What is derived from the declarations. A test fails while any of it is stale.
+generate: .venv/ready
+	.venv/bin/python -m scripts.stubs
+	.venv/bin/python -m scripts.supported
+	.venv/bin/python -m tests.release.test_public_names
 
 bench: .venv/peers
 	.venv/bin/python -m benchmarks $(ARGS)

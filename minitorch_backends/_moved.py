@@ -8,7 +8,7 @@ from typing import Any
 
 _FUNCTION_FAMILIES = (
     "arithmetic", "comparison", "contraction", "conversion", "creation", "gathering", "indexing", "joining",
-    "pointwise", "products", "random", "reductions", "sorting", "statistics", "views",
+    "pointwise", "products", "random", "reductions", "sorting", "statistics", "views", "writes",
 )  # fmt: skip
 _MOVED = {
     **{f"core.{family}": f"functions.{family}" for family in _FUNCTION_FAMILIES},

@@ -1,6 +1,11 @@
-"""Norms, under the names that PyTorch's `linalg` gives them."""
+"""Linear algebra, under the names that PyTorch's `linalg` gives it."""
 
-from minitorch_backends.functions.statistics import linalg_norm as norm
-from minitorch_backends.functions.statistics import vector_norm
+from typing import TYPE_CHECKING
 
-__all__ = ["norm", "vector_norm"]
+from minitorch_backends.core.calling import exported
+
+if TYPE_CHECKING:
+    from minitorch_backends._stubs.linalg import *  # noqa: F403
+
+globals().update(exported("linalg"))
+__all__ = list(exported("linalg"))

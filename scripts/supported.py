@@ -1,4 +1,4 @@
-"""Writes docs/supported.md from the package's public names. Run it as `python -m scripts.supported`."""
+"""Writes docs/supported.md from the package's public names. Run it as `make generate`."""
 
 import importlib
 import types
@@ -16,7 +16,7 @@ INTRODUCTION = """\
 # Supported names
 
 Every public name in the modules that mirror PyTorch's, with `mt` for `minitorch_backends`.
-[differences.md](differences.md) says where they behave differently. `python -m scripts.supported` writes this page.
+[differences.md](differences.md) says where they behave differently. `make generate` writes this page.
 
 | Where | Count | Names |
 |---|---|---|

@@ -17,7 +17,7 @@ from minitorch_backends.autograd.recording import CustomStep
 from minitorch_backends.backend.levels import Level, Tagged, settle
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor, wrap
-from minitorch_backends.core.writes import replace
+from minitorch_backends.core.updates import replace
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import BASE_LEVEL
 from minitorch_backends.func import trees

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A
 from minitorch_backends.backend.compose import cast, widen
-from minitorch_backends.backend.declare import elementwise
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.elementwise import ElementwiseOps
 from minitorch_backends.backend.primitives import Primitives
 
@@ -16,17 +16,17 @@ GELU_CUBIC = 0.044715
 class ActivationOps(ElementwiseOps[A], Protocol[A]):
     """All take floats, and `relu` integers too. `grad` is the gradient of the forward op's result, `out`."""
 
-    @elementwise
+    @op(elementwise=True, exact=True)
     def relu(self, x: A, /) -> A:
         """`max(x, 0)`, which keeps NaN."""
         return self.where(self.le(x, 0), 0, x)
 
-    @elementwise
+    @op(elementwise=True, exact=True)
     def relu_backward(self, grad: A, out: A, /) -> A:
         """The gradient of `relu`."""
         return self.where(self.le(out, 0), 0, grad)
 
-    @elementwise
+    @op(elementwise=True)
     def sigmoid(self, x: A, /) -> A:
         """`1 / (1 + exp(-x))`."""
         # Only exp(-|x|) is taken, so neither the value nor its derivatives overflow.
@@ -35,38 +35,38 @@ class ActivationOps(ElementwiseOps[A], Protocol[A]):
         small = self.exp(self.where(negative, wide, self.neg(wide)))
         return cast(self, self.div(self.where(negative, small, 1.0), self.add(small, 1.0)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True)
     def sigmoid_backward(self, grad: A, out: A, /) -> A:
         """The gradient of `sigmoid`."""
         wide = widen(self, out)
         return _chain(self, grad, self.mul(wide, self.sub(1.0, wide)))
 
-    @elementwise
+    @op(elementwise=True)
     def tanh_backward(self, grad: A, out: A, /) -> A:
         """The gradient of `tanh`."""
         wide = widen(self, out)
         return _chain(self, grad, self.sub(1.0, self.mul(wide, wide)))
 
-    @elementwise
+    @op(elementwise=True)
     def silu(self, x: A, /) -> A:
         """`x * sigmoid(x)`."""
         wide = widen(self, x)
         return cast(self, self.mul(wide, self.sigmoid(wide)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True)
     def silu_backward(self, grad: A, x: A, /) -> A:
         """The gradient of `silu`."""
         wide = widen(self, x)
         gate = self.sigmoid(wide)
         return _chain(self, grad, self.mul(gate, self.add(1.0, self.mul(wide, self.sub(1.0, gate)))))
 
-    @elementwise
+    @op(elementwise=True)
     def gelu(self, x: A, approximate: bool, /) -> A:
         """`x` times the normal distribution function, or times its tanh approximation."""
         wide = widen(self, x)
         return cast(self, self.mul(self.mul(wide, 0.5), self.add(_gelu_curve(self, wide, approximate), 1.0)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True)
     def gelu_backward(self, grad: A, x: A, approximate: bool, /) -> A:
         """The gradient of `gelu`."""
         wide = widen(self, x)
@@ -78,6 +78,7 @@ class ActivationOps(ElementwiseOps[A], Protocol[A]):
         twice = self.add(self.add(curve, 1.0), self.mul(self.mul(wide, GELU_SCALE), slope))
         return _chain(self, grad, self.mul(twice, 0.5))
 
+    @op(precision="float32 off the cpu")
     def softmax(self, x: A, axis: int, /) -> A:
         """`exp(x)`, normalised to sum to 1 along an axis."""
         weights = self.exp(self.sub(widen(self, x), _peak(self, x, axis)))
@@ -89,6 +90,7 @@ class ActivationOps(ElementwiseOps[A], Protocol[A]):
         expected = self.sum(self.mul(wide_grad, wide_out), (axis,), True)
         return cast(self, self.mul(wide_out, self.sub(wide_grad, expected)), grad.dtype)
 
+    @op(precision="float32 off the cpu")
     def log_softmax(self, x: A, axis: int, /) -> A:
         """`log(softmax(x))`, without underflow."""
         shifted = self.sub(widen(self, x), _peak(self, x, axis))
@@ -100,6 +102,7 @@ class ActivationOps(ElementwiseOps[A], Protocol[A]):
         share = self.mul(self.exp(widen(self, out)), self.sum(wide, (axis,), True))
         return cast(self, self.sub(wide, share), grad.dtype)
 
+    @op(caches=(1,), precision="float32")
     def cross_entropy(self, logits: A, target: A, ignore: int, reduction: str, /) -> tuple[A, A]:
         """The loss of `[N, C]` logits, C >= 1, against `[N]` int64 classes, each in range or equal to `ignore`.
 

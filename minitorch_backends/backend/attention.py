@@ -6,6 +6,7 @@ from typing import Protocol
 from minitorch_backends.backend.activations import ActivationOps
 from minitorch_backends.backend.arguments import A, Counter, Wanted
 from minitorch_backends.backend.compose import along, cast, transpose, widen
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.dtypes import BOOL
 from minitorch_backends.backend.random import RandomOps
 
@@ -18,6 +19,7 @@ class AttentionOps(ActivationOps[A], RandomOps[A], Protocol[A]):
     With `dropout_p` above 0, the `[B, H, L, S]` weights go through `dropout` with `counter`.
     """
 
+    @op(caches=(1,), reorders=True, precision="low")
     def attention(
         self, query: A, key: A, value: A, mask: A | None, causal: bool, scale: float, dropout_p: float,
         counter: Counter | None, /,
@@ -27,6 +29,7 @@ class AttentionOps(ActivationOps[A], RandomOps[A], Protocol[A]):
         out = self.matmul(_dropped(self, weights, dropout_p, counter), widen(self, value))
         return cast(self, out, query.dtype), self.reshape(log_sum_exp, query.shape[:3])
 
+    @op(reorders=True)
     def attention_backward(
         self, grad: A, query: A, key: A, value: A, mask: A | None, out: A, log_sum_exp: A, causal: bool, scale: float,
         dropout_p: float, counter: Counter | None, wanted: Wanted, /,

@@ -38,6 +38,11 @@ def transpose(b: Primitives[A], x: A) -> A:
     return b.permute(x, (*range(rank - 2), rank - 1, rank - 2))
 
 
+def inverse(axes: Axes) -> Axes:
+    """The permutation that undoes `axes`."""
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
 def stack(b: Primitives[A], arrays: Sequence[A], axis: int) -> A:
     """Join arrays along a new axis."""
     return b.concat([b.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in arrays], axis)

@@ -1,14 +1,31 @@
-"""The marks that declare a method of the protocol to be an op."""
+"""The marks that declare the methods of the protocol, and what an op can say of itself."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Precision = Literal["low", "float32", "float32 off the cpu"]
+Boundary = Literal["in", "out", "between"]
 
-PRIMITIVE_NAMES: set[str] = set()
-ELEMENTWISE_NAMES: set[str] = set()
-HOOK_NAMES: set[str] = set()
+
+class Facts(TypedDict, total=False):
+    """The fields of `Op` that a declaration states. `Op` explains each."""
+
+    since: int
+    elementwise: bool
+    writes: tuple[str, ...]
+    view: bool
+    caches: tuple[int, ...]
+    sized_by_values: bool
+    host: bool
+    boundary: Boundary
+    constant: bool
+    linear: bool
+    exact: bool
+    reorders: bool
+    precision: Precision
+    accumulated: tuple[str, ...]
 
 
 class MissingPrimitiveError(NotImplementedError):
@@ -19,24 +36,32 @@ class BackendUnavailableError(RuntimeError):
     """A backend cannot start. The message says why, and how to fix it."""
 
 
-def primitive(method: Method) -> Method:
+def _marking(**marks: Any) -> Callable[[Method], Method]:
+    def mark(method: Method) -> Method:
+        vars(method)["declared"] = marks
+        return method
+
+    return mark
+
+
+def op(**facts: Unpack[Facts]) -> Callable[[Method], Method]:
+    """State the facts of an op that has a default body. One that has none to state needs no mark."""
+    return _marking(**facts)
+
+
+def primitive(**facts: Unpack[Facts]) -> Callable[[Method], Method]:
     """Mark an op that has no default body, so that every backend must write it."""
-    PRIMITIVE_NAMES.add(method.__name__)
 
-    @functools.wraps(method)
-    def missing(self: object, *args: object) -> None:
-        raise MissingPrimitiveError(f"{method.__name__}: {type(self).__name__} does not implement this primitive")
+    def declare(method: Method) -> Method:
+        @functools.wraps(method)
+        def missing(self: object, *args: object) -> None:
+            raise MissingPrimitiveError(f"{method.__name__}: {type(self).__name__} does not implement this primitive")
 
-    return cast(Method, missing)
+        return _marking(primitive=True, **facts)(cast(Method, missing))
 
-
-def elementwise(method: Method) -> Method:
-    """Mark an op whose arrays broadcast together, and whose result at a position depends on that position alone."""
-    ELEMENTWISE_NAMES.add(method.__name__)
-    return method
+    return declare
 
 
-def hook(method: Method) -> Method:
-    """Mark a method that manages the device or its memory. It is no op, and decorators pass it straight on."""
-    HOOK_NAMES.add(method.__name__)
-    return method
+def hook(since: int = 1) -> Callable[[Method], Method]:
+    """Mark a method that manages the device or its memory. It is no op, so no decorator intercepts it."""
+    return _marking(hook=True, since=since)

@@ -4,8 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from minitorch_backends.backend.memory import Loan
 from minitorch_backends.backend.ops import OPS, Op
 from minitorch_backends.backend.protocol import Backend
+from minitorch_backends.backend.versions import up_to_date
 
 
 class Decorator(Backend[Any]):
@@ -15,7 +17,7 @@ class Decorator(Backend[Any]):
     """
 
     def __init__(self, inner: Backend[Any]) -> None:
-        self.inner = inner
+        self.inner = up_to_date(inner)
         self.name = inner.name
         self.device_type = inner.device_type
         self.device_index = inner.device_index
@@ -31,11 +33,17 @@ class Decorator(Backend[Any]):
     def from_dlpack(self, source: Any, /) -> Any:
         return self.inner.from_dlpack(source)
 
-    def _is_exclusive(self, box: list[Any], /) -> bool:
-        return self.inner._is_exclusive(box)
+    def is_exclusive(self, box: list[Any], /) -> bool:
+        return self.inner.is_exclusive(box)
 
-    def _borrow(self, x: Any, /) -> Any:
-        return self.inner._borrow(x)
+    def _on_loan(self, loan: Loan, /) -> Any:
+        return self.inner._on_loan(loan)
+
+    def _loan_of(self, x: Any, /) -> Loan | None:
+        return self.inner._loan_of(x)
+
+    def _kept_view(self, x: Any, loan: Loan, /) -> Any:
+        return self.inner._kept_view(x, loan)
 
 
 def _forward(op: Op) -> Callable[..., Any]:

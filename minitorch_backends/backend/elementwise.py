@@ -5,7 +5,7 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A
 from minitorch_backends.backend.compose import cast, widen
-from minitorch_backends.backend.declare import elementwise
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.dtypes import BOOL, UINT8, Scalar
 from minitorch_backends.backend.primitives import Primitives
 
@@ -13,37 +13,37 @@ from minitorch_backends.backend.primitives import Primitives
 class ElementwiseOps(Primitives[A], Protocol[A]):
     """Comparisons take any dtype, and the functions of analysis take floats."""
 
-    @elementwise
+    @op(elementwise=True, constant=True)
     def ne(self, x: A | Scalar, y: A | Scalar, /) -> A:
         """`x != y`, as bools."""
         return self.bitwise_xor(self.eq(x, y), True)
 
-    @elementwise
+    @op(elementwise=True)
     def bitwise_not(self, x: A, /) -> A:
         """`~x`, for integers and bools."""
         return self.bitwise_xor(x, True if x.dtype == BOOL else 255 if x.dtype == UINT8 else -1)
 
-    @elementwise
+    @op(elementwise=True, constant=True)
     def isnan(self, x: A, /) -> A:
         """Which floats are NaN."""
         return self.ne(x, x)
 
-    @elementwise
+    @op(elementwise=True, exact=True)
     def sign(self, x: A, /) -> A:
         """-1, 0 or 1, for numbers. NaN gives 0."""
         return self.sub(self.astype(self.lt(0, x), x.dtype), self.astype(self.lt(x, 0), x.dtype))
 
-    @elementwise
+    @op(elementwise=True, exact=True)
     def ceil(self, x: A, /) -> A:
         """Round up."""
         return self.neg(self.floor(self.neg(x)))
 
-    @elementwise
+    @op(elementwise=True, exact=True)
     def trunc(self, x: A, /) -> A:
         """Round toward zero."""
         return self.where(self.lt(x, 0), self.ceil(x), self.floor(x))
 
-    @elementwise
+    @op(elementwise=True)
     def remainder(self, x: A | Scalar, y: A | Scalar, /) -> A:
         """The remainder with the sign of `y`, for numbers."""
         rest = self.fmod(x, y)
@@ -51,51 +51,51 @@ class ElementwiseOps(Primitives[A], Protocol[A]):
         wrong_side = self.bitwise_and(self.ne(rest, 0), self.ne(self.lt(rest, 0), negative_divisor))
         return self.where(wrong_side, self.add(rest, y), rest)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def rsqrt(self, x: A, /) -> A:
         """`1 / sqrt(x)`."""
         return cast(self, self.div(1.0, self.sqrt(widen(self, x))), x.dtype)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def log2(self, x: A, /) -> A:
         """The logarithm to base 2."""
         return cast(self, self.div(self.log(widen(self, x)), math.log(2)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def log10(self, x: A, /) -> A:
         """The logarithm to base 10."""
         return cast(self, self.div(self.log(widen(self, x)), math.log(10)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def tan(self, x: A, /) -> A:
         """The tangent."""
         wide = widen(self, x)
         return cast(self, self.div(self.sin(wide), self.cos(wide)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def asin(self, x: A, /) -> A:
         """The inverse sine."""
         wide = widen(self, x)
         return cast(self, self.atan2(wide, _other_side(self, wide)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def acos(self, x: A, /) -> A:
         """The inverse cosine."""
         wide = widen(self, x)
         return cast(self, self.atan2(_other_side(self, wide), wide), x.dtype)
 
-    @elementwise
+    @op(elementwise=True)
     def atan(self, x: A, /) -> A:
         """The inverse tangent."""
         return self.atan2(x, 1.0)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def sinh(self, x: A, /) -> A:
         """The hyperbolic sine."""
         wide = widen(self, x)
         return cast(self, self.mul(self.tanh(wide), self.cosh(wide)), x.dtype)
 
-    @elementwise
+    @op(elementwise=True, precision="float32 off the cpu")
     def cosh(self, x: A, /) -> A:
         """The hyperbolic cosine."""
         # Squaring exp(x / 2) last reaches the largest results, where exp(x) itself would overflow.

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A, Axes, Layout, Shape
 from minitorch_backends.backend.compose import along
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.dtypes import FLOATS, INT64, DType, Scalar
 from minitorch_backends.backend.elementwise import ElementwiseOps
 from minitorch_backends.backend.primitives import Primitives
@@ -35,10 +36,12 @@ def flatten(b: Primitives[A], x: A) -> A:
 class IndexingOps(ElementwiseOps[A], Protocol[A]):
     """Index arrays are int64, and in range unless an op says otherwise."""
 
+    @op(constant=True, exact=True)
     def full_like(self, x: A, shape: Shape, value: Scalar, dtype: DType, /) -> A:
         """As `full`. It lets a decorator make the result of the same kind as `x`, such as batched."""
         return self.full(shape, value, dtype)
 
+    @op(view=True)
     def check_index(self, index: A, size: int, wrap: bool, ignore: int | None, op: str, /) -> A:
         """Make an index safe for the other ops, or raise `index_error(op, value, size)`.
 
@@ -55,31 +58,37 @@ class IndexingOps(ElementwiseOps[A], Protocol[A]):
             raise index_error(op, int(self.to_numpy(self.gather(flatten(self, index), 0, offenders))[0]), size)
         return self.where(self.lt(index, 0), self.add(index, size), index) if wrap else index
 
+    @op(linear=True, exact=True)
     def index_select(self, x: A, axis: int, index: A, /) -> A:
         """Whole slices of `x` along `axis`, which the axes of `index` replace. An embedding is this on axis 0."""
         picked = self.gather(x, axis, _spread(self, index, x.shape, axis))
         return self.reshape(picked, (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))
 
+    @op(writes=("x",), linear=True)
     def index_add(self, x: A, axis: int, index: A, source: A, overwrite: bool, /) -> A:
         """`x` with `source` added where `index_select` would read. Repeated indices all count."""
         spread = _spread(self, index, x.shape, axis)
         return self.scatter_add(x, axis, spread, self.reshape(source, spread.shape), overwrite)
 
+    @op(linear=True, exact=True)
     def flip(self, x: A, axes: Axes, /) -> A:
         """Reverse along one or more axes, in new memory."""
         for axis in axes:
             x = self.index_select(x, axis, self.sub(x.shape[axis] - 1, self.arange(x.shape[axis])))
         return x
 
+    @op(view=True, linear=True, exact=True)
     def as_strided(self, x: A, layout: Layout, /) -> A:
         """The elements that `layout` selects. They are in range, and only a stride of 0 repeats one."""
         return self.index_select(flatten(self, x), 0, positions(self, layout))
 
+    @op(writes=("x",), linear=True, exact=True)
     def as_strided_scatter(self, x: A, layout: Layout, source: A, overwrite: bool, /) -> A:
         """`x` with the distinct elements that `layout` selects replaced by `source`, which has the layout's shape."""
         index = flatten(self, positions(self, layout))
         return self.reshape(self.scatter(flatten(self, x), 0, index, flatten(self, source), overwrite), x.shape)
 
+    @op(constant=True)
     def searchsorted(self, sequence: A, values: A, right: bool, /) -> A:
         """Where along the last axis of `sequence` each value would go, with NaN last. The leading axes are equal."""
         length = sequence.shape[-1]

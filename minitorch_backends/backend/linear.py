@@ -5,12 +5,14 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A, Wanted
 from minitorch_backends.backend.compose import cast, transpose, widen
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.primitives import Primitives
 
 
 class LinearOps(Primitives[A], Protocol[A]):
     """`x` is `[..., in]`, `weight` is `[out, in]` and `bias` is `[out]`."""
 
+    @op(precision="low")
     def linear(self, x: A, weight: A, bias: A | None, /) -> A:
         """`x @ weight.T + bias`, for numbers."""
         out = self.matmul(rows(self, widen(self, x)), transpose(self, widen(self, weight)))

@@ -5,22 +5,26 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A, Axes, Shape, Wanted
 from minitorch_backends.backend.compose import along, cast, widen
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.elementwise import ElementwiseOps
 
 
 class NormalizationOps(ElementwiseOps[A], Protocol[A]):
     """All take floats. `weight` and `bias` are 1-D. Statistics are biased, and in the accumulator dtype."""
 
+    @op(linear=True)
     def mean(self, x: A, axes: Axes, keepdim: bool, /) -> A:
         """The mean, which is NaN over no elements."""
         count = math.prod(x.shape[axis] for axis in axes)
         return cast(self, self.div(self.sum(widen(self, x), axes, keepdim), float(count)), x.dtype)
 
+    @op(caches=(1, 2), reorders=True)
     def layer_norm(self, x: A, weight: A | None, bias: A | None, eps: float, /) -> tuple[A, A, A]:
         """Normalise over the last axis. Also returns two caches of shape `x.shape[:-1]`: mean and variance."""
         last = len(x.shape) - 1
         return _normalize(self, x, weight, bias, eps, (last,), last)
 
+    @op(reorders=True)
     def layer_norm_backward(
         self, grad: A, x: A, weight: A | None, mean: A, variance: A, eps: float, wanted: Wanted, /
     ) -> tuple[A | None, A | None, A | None]:
@@ -28,16 +32,19 @@ class NormalizationOps(ElementwiseOps[A], Protocol[A]):
         last = len(x.shape) - 1
         return _normalize_backward(self, grad, x, weight, eps, (last,), last, wanted)
 
+    @op(caches=(1, 2), reorders=True)
     def batch_norm(self, x: A, weight: A | None, bias: A | None, eps: float, /) -> tuple[A, A, A]:
         """Normalise `[N, C, ...]` over all axes but C. Also returns two caches of shape `[C]`: mean and variance."""
         return _normalize(self, x, weight, bias, eps, _other_axes(x.shape, 1), 1)
 
+    @op(reorders=True)
     def batch_norm_backward(
         self, grad: A, x: A, weight: A | None, mean: A, variance: A, eps: float, wanted: Wanted, /
     ) -> tuple[A | None, A | None, A | None]:
         """The gradients of `batch_norm` for `x`, `weight` and `bias`."""
         return _normalize_backward(self, grad, x, weight, eps, _other_axes(x.shape, 1), 1, wanted)
 
+    @op(reorders=True, accumulated=("mean", "variance"))
     def batch_norm_inference(self, x: A, weight: A | None, bias: A | None, mean: A, variance: A, eps: float, /) -> A:
         """As `batch_norm`, with given statistics."""
         rank = len(x.shape)
@@ -45,11 +52,13 @@ class NormalizationOps(ElementwiseOps[A], Protocol[A]):
         unit = self.mul(centred, along(self, self.rsqrt(self.add(variance, eps)), 1, rank))
         return cast(self, _affine(self, unit, weight, bias, 1), x.dtype)
 
+    @op(caches=(1, 2), reorders=True)
     def group_norm(self, x: A, weight: A | None, bias: A | None, groups: int, eps: float, /) -> tuple[A, A, A]:
         """Normalise each sample's groups of channels in `[N, C, ...]`. Also returns two `[N, groups]` caches."""
         unit, mean, variance = self.layer_norm(_by_group(self, x, groups), None, None, eps)
         return cast(self, _affine(self, self.reshape(unit, x.shape), weight, bias, 1), x.dtype), mean, variance
 
+    @op(reorders=True)
     def group_norm_backward(
         self, grad: A, x: A, weight: A | None, mean: A, variance: A, groups: int, eps: float, wanted: Wanted, /
     ) -> tuple[A | None, A | None, A | None]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from minitorch_backends.backend.arguments import A
-from minitorch_backends.backend.declare import ELEMENTWISE_NAMES, HOOK_NAMES, PRIMITIVE_NAMES
+from minitorch_backends.backend.arguments import A, Counter
+from minitorch_backends.backend.declare import Boundary, Precision
 from minitorch_backends.backend.protocol import Backend
 
 
@@ -22,8 +22,37 @@ class Op:
     """The arguments that may hold an array, or for `concat` a sequence of them."""
     primitive: bool
     elementwise: bool
+    """Its arrays broadcast together, and its result at a position depends on that position alone."""
     default: Callable[..., Any]
     """The default body, which takes the backend to run on first. A primitive's raises."""
+    since: int = 1
+    """The version of the protocol that added it."""
+    writes: tuple[str, ...] = ()
+    """The parameters whose memory the results may reuse if the last one, `overwrite`, is true."""
+    view: bool = False
+    """Its result may share memory with its first argument."""
+    caches: tuple[int, ...] = ()
+    """The results that exist only for a backward op's kernel."""
+    random: bool = False
+    """It takes a `Counter`, and draws random numbers unless that is None."""
+    sized_by_values: bool = False
+    """The shape of its result depends on the values of its arguments."""
+    host: bool = False
+    """Its default body takes the values to the host and computes there."""
+    boundary: Boundary | None = None
+    """It moves values: in from NumPy, out to NumPy, or between two devices."""
+    constant: bool = False
+    """It takes floats, but its results have no gradient."""
+    linear: bool = False
+    """It is linear in all its float arrays together."""
+    exact: bool = False
+    """It never rounds, so all backends agree on it to the bit."""
+    reorders: bool = False
+    """Whether an infinity comes out as one or as NaN depends on the order of its sums."""
+    precision: Precision | None = None
+    """What autocast runs it in. A GPU's usual half type is float16, whose narrow range more ops would overflow."""
+    accumulated: tuple[str, ...] = ()
+    """The parameters that are in the accumulator dtype, whatever that of the others."""
 
     def arrays(self, args: Sequence[Any]) -> Iterator[Any]:
         """The arrays among the arguments of a call."""
@@ -45,9 +74,13 @@ class Op:
                 mapped[position] = function(value)
         return tuple(mapped)
 
+    def overwritten(self, args: Sequence[Any]) -> tuple[int, ...]:
+        """The positions of the arguments that a call gives up."""
+        return tuple(map(self.parameters.index, self.writes)) if self.writes and args[-1] else ()
+
     def without_overwrite(self, args: Sequence[Any]) -> tuple[Any, ...]:
         """The arguments of a call that leaves its arrays intact, for a decorator that still needs them."""
-        return (*args[:-1], False) if self.parameters[-1] == "overwrite" else tuple(args)
+        return (*args[:-1], False) if self.writes else tuple(args)
 
 
 def map_results(function: Callable[[Any], Any], result: Any) -> Any:
@@ -57,27 +90,30 @@ def map_results(function: Callable[[Any], Any], result: Any) -> Any:
     return function(result)
 
 
-def _holds_array(annotation: object) -> bool:
-    return annotation is A or A in typing.get_args(annotation)
+def _holds(annotation: object, kind: object) -> bool:
+    return annotation is kind or kind in typing.get_args(annotation)
 
 
-def _describe(name: str, method: Callable[..., Any]) -> Op:
+def _describe(name: str, method: Callable[..., Any], facts: dict[str, Any]) -> Op:
     parameters = list(inspect.signature(method).parameters.values())[1:]
     return Op(
         name,
         tuple(parameter.name for parameter in parameters),
-        tuple(position for position, parameter in enumerate(parameters) if _holds_array(parameter.annotation)),
-        name in PRIMITIVE_NAMES,
-        name in ELEMENTWISE_NAMES,
-        method,
+        tuple(position for position, parameter in enumerate(parameters) if _holds(parameter.annotation, A)),
+        default=method,
+        random=any(_holds(parameter.annotation, Counter) for parameter in parameters),
+        **{"primitive": False, "elementwise": False, **facts},
     )
 
 
+_METHODS = {
+    name: (method, getattr(method, "declared", {}))
+    for name, method in inspect.getmembers(Backend, inspect.isfunction)
+    if not name.startswith("__")
+}
 OPS: Mapping[str, Op] = MappingProxyType(
-    {
-        name: _describe(name, method)
-        for name, method in inspect.getmembers(Backend, inspect.isfunction)
-        if not name.startswith("_") and name not in HOOK_NAMES
-    }
+    {name: _describe(name, method, facts) for name, (method, facts) in _METHODS.items() if "hook" not in facts}
 )
 """Every op of the protocol, by name."""
+ADDED: Mapping[str, int] = {name: facts["since"] for name, (_, facts) in _METHODS.items() if facts.get("since", 1) > 1}
+"""The ops and hooks that the first protocol lacked, each with the version that added it."""

@@ -5,12 +5,14 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A, AdamStep, SgdStep
 from minitorch_backends.backend.compose import cast, widen
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.primitives import Primitives
 
 
 class OptimizerOps(Primitives[A], Protocol[A]):
     """All arrays are floats of one shape. `overwrite` gives up the parameter and the state, but not `grad`."""
 
+    @op(writes=("param", "velocity"))
     def sgd_update(
         self, param: A, grad: A, velocity: A | None, step: SgdStep, overwrite: bool, /
     ) -> tuple[A, A | None]:
@@ -24,6 +26,7 @@ class OptimizerOps(Primitives[A], Protocol[A]):
             velocity = cast(self, moving, param.dtype)
         return cast(self, self.sub(value, self.mul(direction, step.lr)), param.dtype), velocity
 
+    @op(writes=("param", "mean", "square"))
     def adam_update(self, param: A, grad: A, mean: A, square: A, step: AdamStep, overwrite: bool, /) -> tuple[A, A, A]:
         """The new parameter, and the new running means of the gradient and of its square."""
         value, grad = widen(self, param), widen(self, grad)

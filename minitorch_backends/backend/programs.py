@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from minitorch_backends.backend import Axes, DType, Shape
+from minitorch_backends.backend.arguments import Axes, Shape
+from minitorch_backends.backend.dtypes import DType
 
 
 class Input(NamedTuple):

@@ -1,21 +1,30 @@
 """The `Backend` protocol, which joins the op families."""
 
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from minitorch_backends.backend.arguments import A, Layout
 from minitorch_backends.backend.attention import AttentionOps
-from minitorch_backends.backend.declare import hook
+from minitorch_backends.backend.declare import hook, op
 from minitorch_backends.backend.indexing import IndexingOps
+from minitorch_backends.backend.memory import MemoryHooks
 from minitorch_backends.backend.normalization import NormalizationOps
 from minitorch_backends.backend.optimizers import OptimizerOps
+from minitorch_backends.backend.programs import Engine
 from minitorch_backends.backend.recurrent import RecurrentOps
 from minitorch_backends.backend.windows import WindowOps
 
 
 class Backend(
-    AttentionOps[A], RecurrentOps[A], NormalizationOps[A], WindowOps[A], IndexingOps[A], OptimizerOps[A], Protocol[A]
+    AttentionOps[A],
+    RecurrentOps[A],
+    NormalizationOps[A],
+    WindowOps[A],
+    IndexingOps[A],
+    OptimizerOps[A],
+    MemoryHooks[A],
+    Protocol[A],
 ):
     """Computes values on arrays of type `A`, which have a `shape` and a NumPy `dtype`.
 
@@ -40,36 +49,25 @@ class Backend(
     """What `tensor.device.type` reports."""
     device_index: int | None = None
     """What `tensor.device.index` reports."""
-    shares_host_memory: bool = False
-    """Whether `from_numpy`, `to_numpy` and `overwrite` always work on the very memory that they are given."""
+    protocol: ClassVar[int] = 1
+    """The version that a class is written for, which it does not inherit. It may use any later name freely."""
 
+    @op(boundary="between", linear=True, exact=True)
     def transfer(self, x: A, source: "Backend[Any]", target: "Backend[Any]", /) -> Any:
         """Copy `x` from the device of `source`, which this backend runs on, to that of `target`."""
         return target.from_numpy(np.array(self.to_numpy(x), order="C"))
 
-    @hook
+    @hook()
     def synchronize(self) -> None:
         """Wait for all queued work, and raise any error that it met."""
         return None
 
-    @hook
+    @hook()
     def from_dlpack(self, source: Any, /) -> tuple[A, Layout | None]:
         """An array over the memory of another library's, and the part of it that `source` shows if not all."""
         return self.from_numpy(np.from_dlpack(source)), None
 
-    @hook
-    def _is_exclusive(self, box: list[A], /) -> bool:
-        """Whether `box[0]` is dense, row-major and writable, and nothing but `box` refers to it or to its memory.
-
-        Whatever holds an array thereby pins it. The array comes in a list so that calls add no references of their
-        own. Saying no is always safe: writes then go to a copy.
-        """
-        return False
-
-    @hook
-    def _borrow(self, x: A, /) -> A:
-        """An array over the memory of `x` for which `_is_exclusive` does not count the references to `x`.
-
-        Memory shared with another library is held this way, so that sharing it is no pin.
-        """
-        return x
+    @hook(since=2)
+    def elementwise_engine(self) -> Engine | None:
+        """What runs a chain of elementwise ops as one kernel, if this device has such a thing."""
+        return None

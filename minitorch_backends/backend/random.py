@@ -5,6 +5,7 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A, Counter, Shape
 from minitorch_backends.backend.compose import cast, widen
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, DType
 from minitorch_backends.backend.primitives import Primitives
 
@@ -25,6 +26,7 @@ class RandomOps(Primitives[A], Protocol[A]):
         bits = self.mul(self.bitwise_xor(bits, _bit_field(self, bits, 27, 37)), SECOND_MIXER)
         return self.reshape(self.bitwise_xor(bits, _bit_field(self, bits, 31, 33)), shape)
 
+    @op(exact=True)
     def uniform(self, shape: Shape, dtype: DType, counter: Counter, /) -> A:
         """Values in [0, 1), exactly the top 24 (float32) or 53 (float64) random bits as a fraction."""
         width = 53 if dtype == FLOAT64 else 24
@@ -39,6 +41,7 @@ class RandomOps(Primitives[A], Protocol[A]):
         angle = self.mul(self.astype(_bit_field(self, bits, 0, 24), FLOAT64), math.tau * 2.0**-24)
         return cast(self, self.mul(self.sqrt(self.mul(self.log(radial), -2.0)), self.cos(angle)), dtype)
 
+    @op(linear=True)
     def dropout(self, x: A, p: float, counter: Counter, /) -> A:
         """`x` times 0 where a float32 `uniform` is below `p`, and times `1 / (1 - p)` elsewhere, for 0 < p < 1."""
         wide = widen(self, x)

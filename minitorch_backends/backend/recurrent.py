@@ -5,6 +5,7 @@ from typing import Protocol
 from minitorch_backends.backend.activations import ActivationOps
 from minitorch_backends.backend.arguments import A, Wanted
 from minitorch_backends.backend.compose import cast, narrow, stack, widen
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.linear import LinearOps
 
 
@@ -14,6 +15,7 @@ class RecurrentOps(ActivationOps[A], LinearOps[A], Protocol[A]):
     The gates come in PyTorch's order: input, forget, cell, output.
     """
 
+    @op(caches=(2, 3), reorders=True, precision="low")
     def lstm(self, x: A, h0: A, c0: A, weight_ih: A, weight_hh: A, bias: A | None, /) -> tuple[A, A, A, A]:
         """Every hidden state `[T, B, H]`, the last cell state, and two caches in the accumulator dtype.
 
@@ -27,6 +29,7 @@ class RecurrentOps(ActivationOps[A], LinearOps[A], Protocol[A]):
             stack(self, cells[1:], 0),
         )
 
+    @op(reorders=True)
     def lstm_backward(
         self, grad_out: A, grad_cell: A, x: A, h0: A, c0: A, weight_ih: A, weight_hh: A, bias: A | None, out: A,
         gates: A, cells: A, wanted: Wanted, /,

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from minitorch_backends.backend.arguments import A, Index, Shape, Window
 from minitorch_backends.backend.compose import along, cast, stack, transpose, whole, widen
+from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.dtypes import BOOL, INT32, INT64, DType, Scalar, accumulator, lowest
 from minitorch_backends.backend.elementwise import ElementwiseOps
 
@@ -14,6 +15,7 @@ from minitorch_backends.backend.elementwise import ElementwiseOps
 class WindowOps(ElementwiseOps[A], Protocol[A]):
     """Images are `[N, C, *spatial]` with one to three spatial axes, and weights `[O, C / groups, *kernel]`."""
 
+    @op(exact=True)
     def unfold(self, x: A, window: Window, fill: Scalar, /) -> A:
         """Every tap of every window, as `[N, C, taps, *output]`, with `fill` for padding."""
         padded_shape, interior = _padded(x.shape, window)
@@ -21,6 +23,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
             x = self.setitem(self.full(padded_shape, fill, x.dtype), interior, x, True)
         return stack(self, [self.getitem(x, tap) for tap in _taps(x.shape, window)], 2)
 
+    @op(linear=True)
     def fold(self, columns: A, shape: Shape, window: Window, /) -> A:
         """Add `[N, C, taps, *output]` numbers into an image of `shape`, where `unfold` would read them."""
         padded_shape, interior = _padded(shape, window)
@@ -31,6 +34,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
             image = self.setitem(image, tap, total, True)
         return cast(self, self.getitem(image, interior), columns.dtype)
 
+    @op(reorders=True, precision="low")
     def convolution(self, x: A, weight: A, bias: A | None, window: Window, groups: int, /) -> A:
         """Cross-correlate floats with zero padding, giving `[N, O, *output]`."""
         columns = _by_group(self, self.unfold(widen(self, x), window, 0), groups, window)
@@ -40,6 +44,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
             out = self.add(out, along(self, widen(self, bias), 1, len(out.shape)))
         return cast(self, out, x.dtype)
 
+    @op(reorders=True, precision="low")
     def convolution_input_grad(self, grad: A, weight: A, x_shape: Shape, window: Window, groups: int, /) -> A:
         """The gradient of `convolution` for `x`. This is also the transposed convolution of `grad`."""
         filters = transpose(self, _filters(self, weight, groups, x_shape[0]))
@@ -47,6 +52,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
         columns = self.reshape(product, (*x_shape[:2], math.prod(window.kernel), *window.output))
         return cast(self, self.fold(columns, x_shape, window), grad.dtype)
 
+    @op(reorders=True)
     def convolution_weight_grad(self, grad: A, x: A, window: Window, groups: int, /) -> A:
         """The gradient of `convolution` for `weight`."""
         columns = _by_group(self, self.unfold(widen(self, x), window, 0), groups, window)
@@ -54,6 +60,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
         shape = (grad.shape[1], x.shape[1] // groups, *window.kernel)
         return cast(self, self.reshape(self.sum(per_image, (0,), False), shape), x.dtype)
 
+    @op(exact=True)
     def max_pool(self, x: A, window: Window, /) -> tuple[A, A]:
         """Each window's first NaN or else first largest number, and its int32 row-major position in its plane.
 
@@ -68,6 +75,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
         shape = (*x.shape[:2], *window.output)
         return self.reshape(self.gather(columns, 2, tap), shape), self.astype(self.reshape(place, shape), INT32)
 
+    @op(linear=True)
     def max_pool_backward(self, grad: A, indices: A, x_shape: Shape, window: Window, /) -> A:
         """The gradient of `max_pool`. Overlapping windows may pick one element several times."""
         rows = (*x_shape[:2], math.prod(window.output))
@@ -75,6 +83,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
         index = self.reshape(self.astype(indices, INT64), rows)
         return self.reshape(self.scatter_add(planes, 2, index, self.reshape(grad, rows), True), x_shape)
 
+    @op(linear=True)
     def avg_pool(self, x: A, window: Window, count_include_pad: bool, divisor: int | None, /) -> A:
         """Each window's sum of floats over `divisor`, or else over its number of elements. There is no dilation.
 
@@ -84,6 +93,7 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
         counts = _divisor(self, x.shape, total.dtype, window, count_include_pad, divisor)
         return cast(self, self.div(total, counts), x.dtype)
 
+    @op(linear=True)
     def avg_pool_backward(
         self, grad: A, x_shape: Shape, window: Window, count_include_pad: bool, divisor: int | None, /
     ) -> A:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minitorch_backends.backend import OPS, Backend
+from minitorch_backends.backend.ops import ADDED
 from minitorch_backends.config.spec import NAME, Spec, parse
 
 ENTRY_POINT_GROUP = "minitorch_backends"
@@ -94,7 +95,7 @@ def _start(spec: Spec) -> Backend[Any]:
 
 def checked_backend(backend: Any) -> Backend[Any]:
     """`backend`, if it is one."""
-    if isinstance(backend, type) or not all(hasattr(backend, name) for name in OPS):
+    if isinstance(backend, type) or not all(hasattr(backend, name) for name in OPS.keys() - ADDED.keys()):
         raise TypeError(f"expected a backend setting or an instance of a Backend subclass, got {backend!r}")
     instance: Backend[Any] = backend
     return instance

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias, overload
 
 from minitorch_backends.backend.levels import Level, next_level_number, settle, without_derivatives
+from minitorch_backends.core.calling import method
 from minitorch_backends.core.gradients import retain_grad
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.storage import snapshot
@@ -104,6 +105,7 @@ def backward(
     _run("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
 
 
+@method(name="backward")
 def backward_method(
     self: Tensor,
     gradient: Tensor | None = None,

@@ -1,47 +1,188 @@
-"""The calling conventions that PyTorch's functions share, and that their signatures here leave out."""
+"""The decorators that declare a public function once, with every form that it takes."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import importlib
+import pkgutil
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, cast, overload
 
-from minitorch_backends.core.promotion import kind
+import numpy as np
+
+from minitorch_backends.core import destinations
+from minitorch_backends.core.promotion import direct
+from minitorch_backends.core.routing import Call, Reroute, route, routers
+from minitorch_backends.core.storage import lock
 from minitorch_backends.core.tensor import Tensor, require_tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+TOP, METHODS = "", "Tensor"
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_OPERANDS = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_)
 
 
-def into(op: str, result: Any, out: Any) -> Any:
-    """Copy a result, or each of several, to `out`, which must have its shape or no elements."""
-    if isinstance(result, tuple):
-        return tuple(into(op, part, target) for part, target in zip(result, out, strict=True))
-    if require_tensor(op, "out", out).requires_grad or result.requires_grad:
-        raise RuntimeError(f"{op}: out= does not support gradients. Use no_grad(), or leave it out.")
-    if kind(result._read().dtype) > kind(out._read().dtype):
-        raise RuntimeError(f"{op}: result type {result.dtype} can't be cast to the type of out, {out.dtype}")
-    if out.shape == result.shape:
-        return out.copy_(result)
-    if out.numel():
-        raise RuntimeError(f"{op}: the result has shape {list(result.shape)}, but out has {list(out.shape)}")
-    out.data = result.to(out)
-    return out
+class Declared(NamedTuple):
+    """One public name. `source` is the function whose signature it has."""
+
+    value: Any
+    source: Callable[..., Any]
+    takes_out: bool = False
 
 
-def public(function: Function) -> Function:
-    """Refuse an `input` that is no tensor, and accept `out` and NumPy's `axis` and `keepdims`."""
-    op, needs_tensor = function.__name__, function.__annotations__.get("input") is Tensor
+DECLARED: defaultdict[str, dict[str, Declared]] = defaultdict(dict)
+"""By namespace, such as "linalg", and then by name."""
+
+
+class Forms(TypedDict, total=False):
+    """What a declaration can say."""
+
+    name: str
+    """The public name, if it is not that of the Python function."""
+    aliases: Sequence[str]
+    """More names. One with a dot is in another namespace, as "special.expit" is, and `__abs__` is a method alone."""
+    method: bool
+    """Whether it is a method of `Tensor` too, which is the default at the top level."""
+    in_place: bool
+    """Whether `name_` is a method that writes the result to its tensor."""
+    out: bool
+    """Whether it takes `out=`. All do by default but methods, functions that write, and those of `nn.functional`."""
+    operator: str
+    """The operator that it is, such as "mul" for `__mul__`, with its reflected and in-place forms."""
+    elementwise: bool | str
+    """Whether it works position by position, so that writing its result needs little memory. Better, the backend op
+    that it is on floats of one dtype, so that it needs none."""
+
+
+def _routed(name: str, function: Callable[..., Any], out: bool, elementwise: bool | str = False) -> Callable[..., Any]:
+    """Refuse an `input` that is no tensor, accept `out` and NumPy's keywords, and give the routers their turn."""
+    needs_tensor = function.__annotations__.get("input") is Tensor
+
+    def body(*args: Any, **kwargs: Any) -> Any:
+        if needs_tensor and args and not isinstance(args[0], Tensor):
+            require_tensor(name, "input", args[0])
+        return function(*args, **kwargs)
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if needs_tensor and args and not isinstance(args[0], Tensor):
-            require_tensor(op, "input", args[0])
-        if not kwargs:
-            return function(*args)
-        out, renamed = kwargs.pop("out", None), {}
-        if "axis" in kwargs or "keepdims" in kwargs:
-            renamed = {_NUMPY_KEYWORDS[key]: kwargs.pop(key) for key in _NUMPY_KEYWORDS.keys() & kwargs.keys()}
-        result = function(*args, **kwargs, **renamed)
-        return result if out is None else into(op, result, out)
+        if kwargs:
+            for key in _NUMPY_KEYWORDS.keys() & kwargs.keys():
+                if key not in function.__annotations__ and _NUMPY_KEYWORDS[key] not in kwargs:
+                    kwargs[_NUMPY_KEYWORDS[key]] = kwargs.pop(key)
+            if out and (target := kwargs.pop("out", None)) is not None:
+                return destinations.into(name, checked, elementwise, target, args, kwargs)
+        if not routers and (not needs_tensor or not args or isinstance(args[0], Tensor)):
+            try:
+                return function(*args, **kwargs) if kwargs else function(*args)
+            except Reroute:
+                pass
+        call = Call(name, checked, body, args, kwargs)
+        try:
+            return route(call)
+        except Reroute:
+            return route(call)
 
-    return cast(Function, checked)
+    return checked
+
+
+def _atomic(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def writing(*args: Any, **kwargs: Any) -> Any:
+        with lock:
+            return function(*args, **kwargs)
+
+    return writing
+
+
+def _operator(function: Callable[..., Any], op: bool | str, reflected: bool) -> Callable[..., Any]:
+    """A method such as `__pow__`, which leaves operands that are no numbers to the other side."""
+
+    def method(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS) and not hasattr(other, "__torch_function__"):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    return direct(op, method, reflected, routers) if isinstance(op, str) else method
+
+
+def _enter(namespace: str, name: str, declared: Declared) -> None:
+    if name in DECLARED[namespace]:
+        raise RuntimeError(f"{namespace}.{name} is declared twice")
+    DECLARED[namespace][name] = declared
+    if namespace == METHODS:
+        setattr(Tensor, name, declared.value)
+
+
+def _declare(namespace: str, forms: Forms, function: Function) -> Function:
+    name, elementwise = forms.get("name", function.__name__), forms.get("elementwise", False)
+    writes = name == "__setitem__" or (name.endswith("_") and not name.startswith("_"))
+    out = forms.get("out", not writes and namespace not in (METHODS, "nn.functional"))
+    label = name if namespace in (TOP, METHODS) else f"{namespace}.{name}"
+    result = _routed(label, _atomic(function) if writes else function, out, elementwise)
+    in_place = None
+    if forms.get("in_place"):
+        in_place = _routed(f"{label}_", destinations.in_place(f"{name}_", result, elementwise), False)
+    for alias in (name, *forms.get("aliases", ())):
+        place, dot, own = alias.rpartition(".")
+        place = place if dot else METHODS if own.startswith("__") else namespace
+        _enter(place, own, Declared(result, function, out))
+        if not dot and place != METHODS and forms.get("method", namespace == TOP):
+            _enter(METHODS, own, Declared(result, function, out))
+        if in_place is not None and not dot and not own.startswith("__"):
+            _enter(METHODS, f"{own}_", Declared(in_place, function))
+    if symbol := forms.get("operator"):
+        _enter(METHODS, f"__{symbol}__", Declared(_operator(result, elementwise, False), _operator))
+        _enter(METHODS, f"__r{symbol}__", Declared(_operator(result, elementwise, True), _operator))
+        if in_place is not None:
+            _enter(METHODS, f"__i{symbol}__", Declared(in_place, _operator))
+    return cast(Function, result)
+
+
+@overload
+def public(function: Function, /) -> Function: ...
+@overload
+def public(namespace: str = TOP, /, **forms: Unpack[Forms]) -> Callable[[Function], Function]: ...
+def public(namespace: Any = TOP, /, **forms: Unpack[Forms]) -> Any:
+    """Declare a function of a namespace. One whose name ends in "_" writes, and is atomic to other threads."""
+    if unknown := forms.keys() - Forms.__optional_keys__:
+        raise TypeError(f"public: there is no form {min(unknown)!r}")
+    return _declare(TOP, {}, namespace) if callable(namespace) else functools.partial(_declare, namespace, forms)
+
+
+def method(**forms: Unpack[Forms]) -> Callable[[Function], Function]:
+    """Declare a method of `Tensor` that is no function of the package."""
+    return public(METHODS, **forms)
+
+
+def comparison(symbol: str, function: Callable[..., Any], op: str | None = None) -> None:
+    """Declare an operator such as `__lt__`, which Python reflects by itself. `op` is as `elementwise`."""
+    _enter(METHODS, f"__{symbol}__", Declared(_operator(function, op or False, False), _operator))
+
+
+def attribute(name: str | None = None, setter: Callable[..., None] | None = None) -> Callable[[Function], Function]:
+    """Declare a function of one tensor as an attribute of `Tensor`. `del` calls the setter with no value."""
+
+    def declare(getter: Function) -> Function:
+        own = name or getter.__name__
+        assign = None if setter is None else _routed(f"{own}=", _atomic(setter), False)
+
+        @functools.wraps(getter)
+        def read(self: Tensor) -> Any:
+            return route(Call(own, read, getter, (self,), {})) if routers else getter(self)
+
+        _enter(METHODS, own, Declared(property(read, assign, assign), getter))
+        return cast(Function, read)
+
+    return declare
+
+
+def load(package: str) -> None:
+    """Import each module of a package, so that a new file needs no entry anywhere. Its subpackages wait."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        if not module.ispkg:
+            importlib.import_module(f"{package}.{module.name}")
+
+
+def exported(namespace: str) -> dict[str, Any]:
+    """What has been declared in a namespace, for its module to hold."""
+    return {name: declared.value for name, declared in sorted(DECLARED[namespace].items())}

@@ -6,11 +6,11 @@ from typing import Any
 
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.backend.levels import Tagged, settle, without_derivatives
+from minitorch_backends.core.calling import attribute, method
 from minitorch_backends.core.devices import same_device
-from minitorch_backends.core.storage import snapshot, storage_of
+from minitorch_backends.core.storage import lock, snapshot, storage_of
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
-from minitorch_backends.core.writes import replace
-from minitorch_backends.dispatch.stack import BASE_LEVEL, current_stack
+from minitorch_backends.dispatch.stack import BASE_LEVEL
 from minitorch_backends.tape.graph import Node, TapeArray, Watch
 from minitorch_backends.tape.mode import is_muted
 
@@ -24,20 +24,18 @@ def tape_tag(value: Any) -> TapeArray | None:
     return None
 
 
-def requires_grad(self: Tensor) -> bool:
-    """Whether gradients flow to this tensor."""
-    return tape_tag(self._read()) is not None
-
-
+@attribute()
 def grad_fn(self: Tensor) -> Node | None:
     """The node of the op that made this tensor, if it was recorded."""
     tag = tape_tag(self._read())
     return None if tag is None or tag.node.step is None else tag.node
 
 
+@attribute()
 def is_leaf(self: Tensor) -> bool:
     """Whether no recorded op made this tensor."""
-    return grad_fn(self) is None
+    tag = tape_tag(self._read())
+    return tag is None or tag.node.step is None
 
 
 def _sink(reference: weakref.ref[Tensor]) -> Callable[[Any], None]:
@@ -52,13 +50,14 @@ def _sink(reference: weakref.ref[Tensor]) -> Callable[[Any], None]:
                 f"backward: got a {grad.dtype} gradient of shape {list(grad.shape)} for a tensor that has since become "
                 f"{tag.dtype} of shape {list(tag.shape)}"
             )
-        total = tensor._grad
-        if total is None:
-            tensor._grad = wrap(grad, tensor._backend)
-        elif is_muted(BASE_LEVEL):
-            replace("backward", total, current_stack()[tensor._backend].add(total._read(), grad))
-        else:
-            tensor._grad = total + wrap(grad, tensor._backend)
+        with lock:
+            total = tensor._grad
+            if total is None:
+                tensor._grad = wrap(grad, tensor._backend)
+            elif is_muted(BASE_LEVEL):
+                total.add_(wrap(grad, tensor._backend))
+            else:
+                tensor._grad = total + wrap(grad, tensor._backend)
 
     return accumulate
 
@@ -72,6 +71,7 @@ def _make_leaf(tensor: Tensor, data: Any) -> None:
     tensor._value, tensor._base, tensor._viewed_without_grad = TapeArray(data, node, BASE_LEVEL), None, False
 
 
+@method()
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Make this tensor a leaf that collects gradients, or a constant again."""
     value = settle(self._read())
@@ -96,6 +96,13 @@ def set_requires_grad(self: Tensor, value: bool) -> None:
     requires_grad_(self, value)
 
 
+@attribute(setter=set_requires_grad)
+def requires_grad(self: Tensor) -> bool:
+    """Whether gradients flow to this tensor."""
+    return tape_tag(self._read()) is not None
+
+
+@method()
 def detach_(self: Tensor) -> Tensor:
     """Take this tensor out of the graph."""
     if self._base is not None:
@@ -128,11 +135,6 @@ def set_data(self: Tensor, source: Tensor) -> None:
     storage.add_reader(self)
 
 
-def get_grad(self: Tensor) -> Tensor | None:
-    """The sum of the gradients from all backward passes so far."""
-    return self._grad
-
-
 def set_grad(self: Tensor, grad: Tensor | None = None) -> None:
     """Assign to `grad`."""
     if grad is not None:
@@ -140,6 +142,12 @@ def set_grad(self: Tensor, grad: Tensor | None = None) -> None:
             raise RuntimeError("grad: a tensor cannot be its own gradient")
         _check_gradient("grad", require_tensor("grad", "the gradient", grad), self)
     self._grad = grad
+
+
+@attribute("grad", set_grad)
+def get_grad(self: Tensor) -> Tensor | None:
+    """The sum of the gradients from all backward passes so far."""
+    return self._grad
 
 
 def _check_gradient(op: str, grad: Tensor, like: Tensor) -> None:
@@ -157,6 +165,7 @@ def _node_of(op: str, tensor: Tensor) -> Node:
     return tag.node
 
 
+@method()
 def retain_grad(self: Tensor) -> None:
     """Fill `grad` for this computed tensor too."""
     if _node_of("retain_grad", self).step is None or self._retain is not None:
@@ -174,6 +183,7 @@ def retain_grad(self: Tensor) -> None:
     follow(self._read())
 
 
+@attribute()
 def retains_grad(self: Tensor) -> bool:
     """Whether `retain_grad` was called on this computed tensor."""
     return self._retain is not None
@@ -198,6 +208,7 @@ class RemovableHandle:
         self.remove()
 
 
+@method()
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook` with this tensor's gradient. A tensor that it returns replaces the gradient."""
     node = _node_of("register_hook", self)
@@ -214,6 +225,7 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     return RemovableHandle(node.watched().hooks, call)
 
 
+@method()
 def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
     """Call `hook` with this leaf each time that a backward pass has added to its `grad`."""
     node, reference = _node_of("register_post_accumulate_grad_hook", self), weakref.ref(self)

@@ -11,9 +11,10 @@ from minitorch_backends.backend.dtypes import BFLOAT16, FLOAT32, FLOATS
 from minitorch_backends.backend.levels import Tagged, settle, without_derivatives
 from minitorch_backends.config.selection import get_backend
 from minitorch_backends.core import dtypes, layouts
+from minitorch_backends.core.calling import attribute, method, public
 from minitorch_backends.core.checks import checked_shape
 from minitorch_backends.core.devices import backend_for
-from minitorch_backends.core.storage import Storage, storage_of
+from minitorch_backends.core.storage import Storage, lock, storage_of
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
 from minitorch_backends.dispatch.grad_mode import is_grad_enabled
 from minitorch_backends.dispatch.stack import current_stack
@@ -48,6 +49,7 @@ def holds_everywhere(condition: Tensor) -> bool:
     return bool(untagged(condition).all())
 
 
+@method()
 def item(self: Tensor) -> Any:
     """The only element, as a Python number."""
     if self.numel() != 1:
@@ -56,12 +58,14 @@ def item(self: Tensor) -> Any:
     return float(values.astype(FLOAT32).item()) if values.dtype == BFLOAT16 else values.item()
 
 
+@method()
 def tolist(self: Tensor) -> Any:
     """The elements as nested lists of Python numbers."""
     values = host_values(self)
     return (values.astype(FLOAT32) if values.dtype == BFLOAT16 else values).tolist()
 
 
+@method(name="__bool__")
 def to_bool(self: Tensor) -> bool:
     """The truth of the only element."""
     if self.numel() != 1:
@@ -75,16 +79,19 @@ def _only_element(self: Tensor) -> Any:
     return item(self)
 
 
+@method(name="__float__")
 def to_float(self: Tensor) -> float:
     """The only element as a float."""
     return float(_only_element(self))
 
 
+@method(name="__int__")
 def to_int(self: Tensor) -> int:
     """The only element as an int."""
     return int(_only_element(self))
 
 
+@method(name="__index__")
 def to_index(self: Tensor) -> int:
     """The only element, if it is an integer."""
     if self.numel() != 1 or self._read().dtype in FLOATS:
@@ -95,7 +102,8 @@ def to_index(self: Tensor) -> int:
 def _sharing(array: Any, layout: Layout | None, device: Backend[Any]) -> Tensor:
     """A tensor over memory that another library goes on using."""
     tensor = wrap(None, device)
-    tensor._storage, tensor._layout = Storage(device._borrow(array), array), layout
+    tensor._storage, tensor._layout = Storage(None), layout
+    tensor._storage.lend(device, array)
     return tensor
 
 
@@ -121,6 +129,7 @@ def numpy_tensor(op: str, array: NDArray[Any], device: Backend[Any]) -> Tensor:
     return _sharing(device.from_numpy(memory), layout, device)
 
 
+@public(method=False, out=False)
 def from_numpy(ndarray: NDArray[Any], /) -> Tensor:
     """A tensor on the selected backend. On a host backend it shares the array's memory."""
     if not isinstance(ndarray, np.ndarray):
@@ -133,11 +142,13 @@ def _lent(op: str, tensor: Tensor) -> Any:
     storage, device = storage_of(tensor), tensor._backend
     if isinstance(storage.box[0], Tagged):
         raise RuntimeError(f"{op}: cannot share the memory of a tensor inside vmap")
-    if storage.lender is None:
-        storage.release()
-        storage.lender = storage.box[0] if storage.is_unpinned(device) else device.copy(storage.box[0])
-        storage.box[0] = device._borrow(storage.lender)
-    return storage.lender
+    with lock:
+        if storage.loan is None:
+            # Nothing else has this address yet, so this is the last time that the memory may move.
+            claimed = storage.claim(device)
+            storage.lend(device, storage.box[0] if claimed else device.copy(storage.box[0]))
+        assert storage.loan is not None
+        return storage.loan.lender
 
 
 def _refuse_graph(op: str, tensor: Tensor) -> None:
@@ -147,6 +158,7 @@ def _refuse_graph(op: str, tensor: Tensor) -> None:
         raise RuntimeError(f"{op}: can't be called on a tensor that requires grad. Use tensor.detach().{op}() instead.")
 
 
+@method()
 def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     """The elements as a NumPy array, which on a host backend shares this tensor's memory. `force` detaches first."""
     if not force:
@@ -163,6 +175,7 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     )
 
 
+@method(name="__array__")
 def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
     """NumPy's way to ask for the elements."""
     _refuse_graph("numpy", self)
@@ -171,6 +184,7 @@ def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArr
     return np.array(host_values(self) if copy else numpy(self), dtype, copy=copy)
 
 
+@method(name="__array_wrap__")
 def array_result(self: Tensor, array: NDArray[Any], context: Any = None, return_scalar: bool = False) -> Tensor:
     """What a NumPy function of this tensor returns."""
     return numpy_tensor("__array_wrap__", array, self._backend)
@@ -185,11 +199,13 @@ def _exported(op: str, tensor: Tensor) -> Any:
     return whole if tensor._layout is None else tensor._backend.as_strided(whole, tensor._layout)
 
 
+@method(name="__dlpack__")
 def dlpack(self: Tensor, **options: Any) -> Any:
     """A DLPack capsule over this tensor's memory."""
     return _exported("__dlpack__", self).__dlpack__(**options)
 
 
+@method(name="__dlpack_device__")
 def dlpack_device(self: Tensor) -> tuple[int, int]:
     """DLPack's numbers for the device."""
     if self._backend.shares_host_memory:
@@ -198,17 +214,16 @@ def dlpack_device(self: Tensor) -> tuple[int, int]:
     return found
 
 
+@attribute("__cuda_array_interface__")
 def cuda_array_interface(self: Tensor) -> dict[str, Any]:
     """What CuPy and Numba need to use a GPU tensor's memory."""
     if not self.is_cuda:
         raise AttributeError("__cuda_array_interface__: this tensor is not on a GPU")
     interface: dict[str, Any] = _exported("__cuda_array_interface__", self).__cuda_array_interface__
-    # The consumer gets a bare pointer and holds only this tensor, whose storage may later move.
-    lender = storage_of(self).lender
-    self._pointed_to = {**(self._pointed_to or {}), id(lender): lender}
     return interface
 
 
+@public(method=False, out=False)
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor over the memory of another library's array."""
     if not hasattr(ext_tensor, "__dlpack__"):
@@ -228,10 +243,6 @@ def as_subclass(tensor: Tensor, cls: type[Tensor]) -> Any:
     return tensor
 
 
-def _own_attributes(tensor: Tensor) -> dict[str, Any]:
-    return {name: value for name, value in vars(tensor).items() if not (name[:1] == "_" and hasattr(Tensor, name))}
-
-
 def rebuild(cls: type[Tensor], values: NDArray[Any], device: str, requires_grad: bool) -> Tensor:
     """Unpickle a tensor. Stored pickles name this function, so it keeps its name and its arguments."""
     backend = backend_for(device)
@@ -240,19 +251,22 @@ def rebuild(cls: type[Tensor], values: NDArray[Any], device: str, requires_grad:
     return tensor.requires_grad_(requires_grad)
 
 
+@method(name="__reduce_ex__")
 def reduce(self: Tensor, protocol: Any) -> tuple[Any, ...]:
     """Pickle the elements, the device and whether gradients are wanted, but not the graph."""
     arguments = type(self), host_values(self).copy(), str(self.device), self.requires_grad
-    return rebuild, arguments, _own_attributes(self) or None
+    return rebuild, arguments, vars(self).copy() or None
 
 
+@method(name="__copy__")
 def shallow_copy(self: Tensor) -> Tensor:
     """Another leaf on the same storage."""
     result: Tensor = as_subclass(self.detach(), type(self))
-    vars(result).update(_own_attributes(self))
+    vars(result).update(vars(self))
     return result.requires_grad_(self.requires_grad)
 
 
+@method(name="__deepcopy__")
 def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     """A copy with its own memory. Tensors that shared a storage and are copied together share the copy."""
     if not self.is_leaf:
@@ -266,7 +280,7 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result._storage = memo[id(storage)]
     result._layout = None if layout_of(self) == layouts.dense(storage.box[0].shape) else self._layout
     memo[id(self)] = result
-    vars(result).update(copy.deepcopy(_own_attributes(self), memo))
+    vars(result).update(copy.deepcopy(vars(self), memo))
     if type(self) is Tensor:
         result._grad = copy.deepcopy(self._grad, memo)
     return result.requires_grad_(self.requires_grad)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend.levels import Tagged, without_derivatives
 from minitorch_backends.core import dtypes
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.interop import host_values, untagged
 from minitorch_backends.core.tensor import Tensor
 
@@ -25,6 +26,7 @@ class _Options:
 _options = _Options()
 
 
+@public(method=False, out=False)
 def set_printoptions(
     precision: int | None = None,
     threshold: int | None = None,
@@ -86,6 +88,7 @@ def _elements(tensor: Tensor) -> str:
     )
 
 
+@method(name="__repr__")
 def describe(self: Tensor) -> str:
     """The elements, and whatever about the tensor is not the default."""
     if isinstance(without_derivatives(self._read()), Tagged):
@@ -102,6 +105,7 @@ def describe(self: Tensor) -> str:
     return f"tensor({', '.join(parts)})"
 
 
+@method(name="__format__")
 def formatted(self: Tensor, format_spec: str) -> str:
     """A 0-d tensor formats as its number."""
     return format(self.item(), format_spec) if not self.ndim else object.__format__(self, format_spec)

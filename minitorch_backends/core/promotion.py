@@ -1,7 +1,7 @@
 """Bringing operands to one dtype and one device, by PyTorch's rules."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -169,11 +169,11 @@ def elementwise(op: str, operands: Sequence[Operand], dtype: DType) -> Tensor:
     return wrap(getattr(current_stack()[device], op)(*values), device)
 
 
-def direct(op: str, general: Binary, reflected: bool = False) -> Binary:
-    """`general`, made quick: float32 or float64 operands that need no promotion go straight to backend op `op`."""
+def direct(op: str, general: Binary, reflected: bool = False, unless: Sized = ()) -> Binary:
+    """`general`, made quick: operands that need no promotion go straight to backend op `op` while `unless` is empty."""
 
     def function(input: Any, other: Any) -> Tensor:
-        x = input._value if isinstance(input, Tensor) else None
+        x = input._value if isinstance(input, Tensor) and not unless else None
         if x is not None and ((dtype := x.dtype) is FLOAT32 or dtype is FLOAT64):
             device, y = input._backend, None
             if isinstance(other, Tensor):

@@ -1,4 +1,4 @@
-"""`Tensor`: its state and what it says about itself. `methods` adds everything that computes."""
+"""`Tensor`: its state and what it says about itself. `calling` adds everything that computes."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.tape.graph import Watch
 
 if TYPE_CHECKING:
-    from minitorch_backends.functions.methods import Methods
+    from minitorch_backends._stubs.methods import Methods
 else:
     Methods = object
 
@@ -23,32 +23,32 @@ else:
 class Tensor(Methods):
     """An array of numbers on some backend, with PyTorch's methods."""
 
-    __slots__ = ("__dict__", "__weakref__", "_backend", "_value")
+    # Libraries copy and swap a tensor's `__dict__`, so none of this may be there.
+    __slots__ = (
+        "__dict__", "__weakref__", "_backend", "_base", "_epoch", "_grad", "_layout", "_retain", "_storage", "_tags",
+        "_value", "_viewed_without_grad", "_watch",
+    )  # fmt: skip
 
     _value: Any
     """The backend's array inside the tags of every level, or None after a write to the storage. Use `_read`."""
     _backend: Backend[Any]
-
-    # Most tensors never change these, so making one sets only the two slots.
-    _storage: Storage | None = None
-    _layout: Layout | None = None
+    _storage: Storage | None
+    _layout: Layout | None
     """Which elements of the storage this tensor shows, or None for all of them in the storage's shape."""
-    _base: "Tensor | None" = None
-    _tags: Tagged | None = None
+    _base: "Tensor | None"
+    _tags: Tagged | None
     """The place in the graph, while `_value` is None."""
-    _epoch: int = 0
+    _epoch: int
     """Counts a base's recorded writes. A view has the count at which it was last linked."""
-    _viewed_without_grad: bool = False
-    _grad: "Tensor | None" = None
-    _watch: Watch | None = None
+    _viewed_without_grad: bool
+    _grad: "Tensor | None"
+    _watch: Watch | None
     """A leaf's hooks, which outlast any one graph node."""
-    _retain: Callable[[Any], None] | None = None
+    _retain: Callable[[Any], None] | None
     """After `retain_grad`: makes the node of a new value the one that fills `grad`."""
 
-    _pointed_to: dict[int, Any] | None = None
-    """The arrays whose address another library was given."""
-
     __array_priority__ = 1000
+    __hash__ = object.__hash__
 
     def _read(self) -> Any:
         """The array to pass to `current_stack()[self._backend]`."""
@@ -158,6 +158,9 @@ def wrap(value: Any, backend: Backend[Any]) -> Tensor:
     tensor = _new(Tensor)
     tensor._value = value
     tensor._backend = backend
+    tensor._storage = tensor._layout = tensor._base = tensor._tags = None
+    tensor._grad = tensor._watch = tensor._retain = None
+    tensor._epoch, tensor._viewed_without_grad = 0, False
     return tensor
 
 

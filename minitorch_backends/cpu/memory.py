@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from minitorch_backends.backend.memory import Loan, host_loan
 from minitorch_backends.cpu.buffers import Block
 
 
@@ -18,27 +19,18 @@ def _references(box: list[NDArray[Any]]) -> tuple[int, int]:
 _ALONE, _OWNER_ALONE = _references([np.empty(1)[:]])
 
 
-class _Loan:
-    """Lends an array's memory. NumPy points views at the first array over a non-array, so counts start afresh there."""
-
-    def __init__(self, lender: NDArray[Any]) -> None:
-        self.lender = lender
-        self.__array_interface__ = lender.__array_interface__
-
-
-_SOLE_USE = (type(None), Block, _Loan)
+_SOLE_USE = (type(None), Block, Loan)
 """The bases of an array that has its memory to itself."""
 
 
 def borrow(array: NDArray[Any]) -> NDArray[Any]:
     """An array over the same memory whose references are counted apart from those of `array`."""
-    return np.asarray(_Loan(array)).view(array.dtype)
+    return Loan(array).host_array(array)
 
 
 def is_borrowed(array: NDArray[Any]) -> bool:
     """Whether another library may change this memory at any time."""
-    owner = array.base if isinstance(array.base, np.ndarray) else array
-    return isinstance(owner.base, _Loan)
+    return host_loan(array) is not None
 
 
 def is_exclusive(box: list[NDArray[Any]]) -> bool:

@@ -213,8 +213,5 @@ class NumpyBackend(Backend[HostArray]):
     def matmul(self, x: HostArray, y: HostArray, /) -> HostArray:
         return _cast(silent().run(np.matmul, _widen(x), _widen(y)), x.dtype)
 
-    def _is_exclusive(self, box: list[HostArray], /) -> bool:
+    def is_exclusive(self, box: list[HostArray], /) -> bool:
         return memory.is_exclusive(box)
-
-    def _borrow(self, x: HostArray, /) -> HostArray:
-        return memory.borrow(x)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend import Axes, Backend, DType, Index, Layout, Scalar, Shape
 from minitorch_backends.backend.dtypes import BOOL, DTYPES, FLOATS, INT64
+from minitorch_backends.backend.memory import Loan
 from minitorch_backends.cuda.array import CudaArray, Memory, is_exclusive, positions, scalar
 from minitorch_backends.cuda.backend import open_device
 from minitorch_backends.cuda.device import Device
@@ -187,8 +188,16 @@ class CudaPrimitives(Backend[CudaArray]):
             return self.copy(array), None
         return array.view((length,), (1,)), Layout(shape, strides, 0)
 
-    def _is_exclusive(self, box: list[CudaArray], /) -> bool:
+    def is_exclusive(self, box: list[CudaArray], /) -> bool:
         return is_exclusive(box)
 
-    def _borrow(self, x: CudaArray, /) -> CudaArray:
-        return CudaArray(Memory(x.memory.runtime, x), x.address, x.shape, x.strides, x.dtype)
+    def _on_loan(self, loan: Loan, /) -> CudaArray:
+        x = loan.lender
+        return CudaArray(Memory(x.memory.runtime, loan), x.address, x.shape, x.strides, x.dtype)
+
+    def _loan_of(self, x: CudaArray, /) -> Loan | None:
+        return owner if isinstance(owner := x.memory.owner, Loan) else None
+
+    def _kept_view(self, x: CudaArray, loan: Loan, /) -> CudaArray:
+        address = loan.kept.address + x.address - loan.lender.address
+        return CudaArray(loan.kept.memory, address, x.shape, x.strides, x.dtype)

@@ -8,22 +8,21 @@ from minitorch_backends.backend import Decorator, Op
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.debug.calls import OpError, signature, user_line
 from minitorch_backends.dispatch.stack import current_stack, set_stack
-from minitorch_backends.tape.engine import in_backward
+from minitorch_backends.tape.engine import current_pass
 
 
 class _AnomalyBackend(Decorator):
     """Raises when a NaN comes from arguments that have none, or when a gradient has one for any reason."""
 
     def intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
-        if op.name in ("from_numpy", "to_numpy", "transfer"):
+        if op.boundary:
             return super().intercept(op, args)
         # An op that overwrites destroys the evidence, so its arguments are looked at first.
-        overwrites = op.parameters[-1] == "overwrite"
-        source = self._source(op, args) if overwrites else None
+        source = self._source(op, args) if op.writes else None
         result = super().intercept(op, args)
         if any(map(self._has_nan, result if isinstance(result, tuple) else (result,))):
-            source = source if overwrites else self._source(op, args)
-            if source is None or in_backward():
+            source = source if op.writes else self._source(op, args)
+            if source is None or current_pass() is not None:
                 what = "made a NaN" if source is None else f"passed on a NaN from its argument {source} to a gradient"
                 raise OpError(f"{op.name}: {what}\n  in {signature(op, args)}\n  called from {user_line()}")
         return result

@@ -18,14 +18,6 @@ Results: TypeAlias = tuple[Host | None, ...]
 TOLERANCE = {FLOAT16: 2e-3, BFLOAT16: 1.6e-2, FLOAT32: 1e-5, FLOAT64: 1e-12}
 """The relative error allowed in one result: two roundings for the half types, which compute in float32."""
 
-_EXACT = frozenset({
-    "abs", "amax", "amin", "as_strided", "as_strided_scatter", "astype", "broadcast_to", "ceil", "concat", "copy",
-    "flip", "floor", "from_numpy", "full", "full_like", "gather", "getitem", "index_select", "max_pool", "maximum",
-    "minimum", "neg", "permute", "relu", "relu_backward", "reshape", "round", "scatter", "setitem", "sign", "to_numpy",
-    "transfer", "trunc", "unfold", "uniform", "where",
-})  # fmt: skip
-# In these families, whether an infinity comes out as an infinity or as NaN depends on the order of the sums.
-_REORDERED = ("attention", "batch_norm", "convolution", "group_norm", "layer_norm", "lstm")
 _NUDGES = 4
 _ROUNDINGS = 8
 _REFERENCE = NumpyBackend()
@@ -34,7 +26,7 @@ _limits: Callable[[DType], Any] = ml_dtypes.finfo
 
 def download(backend: Backend[Any], op: Op, result: Any) -> Results:
     """The results of a call as NumPy arrays."""
-    host = result if op.name == "to_numpy" else map_results(backend.to_numpy, result)
+    host = result if op.boundary == "out" else map_results(backend.to_numpy, result)
     return host if isinstance(host, tuple) else (host,)
 
 
@@ -65,7 +57,7 @@ def difference(
             return f"{prefix}got {describe(got)}, expected {describe(want)}"
         with np.errstate(all="ignore"):
             wrong = _unequal(op, args, got, want)
-            if want.dtype in FLOATS and op.name not in _EXACT and wrong.any():
+            if want.dtype in FLOATS and not op.exact and wrong.any():
                 error = _distance(got, want)
                 allowed = _allowance(op, args, want, TOLERANCE[want.dtype] if rtol is None else rtol)
                 if (wrong & ~(error <= allowed)).any():
@@ -83,7 +75,7 @@ def describe(array: Any) -> str:
 
 def _unequal(op: Op, args: Sequence[Any], got: Host, want: Host) -> Host:
     same = (got == want) | ((got != got) & (want != want))
-    if op.name.startswith(_REORDERED):
+    if op.reorders:
         same |= ~np.isfinite(got) & ~np.isfinite(want)
     if op.name == "scatter":
         # Which of several writes to one place wins is open.
@@ -132,7 +124,7 @@ class _Imprecise(Decorator):
         if not op.primitive:
             return op.default(self, *args)
         result = super().intercept(op, args)
-        if op.name in _EXACT or result.dtype not in FLOATS - HALVES:
+        if op.exact or result.dtype not in FLOATS - HALVES:
             return result
         error = _ROUNDINGS * np.finfo(result.dtype).eps * self._rng.choice((-1.0, 1.0), result.shape)
         return np.asarray(result * (1 + error), result.dtype)

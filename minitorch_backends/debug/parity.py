@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minitorch_backends.backend import Backend, Decorator, Op
+from minitorch_backends.backend.versions import up_to_date
 from minitorch_backends.config.selection import as_backend
 from minitorch_backends.debug.calls import OpError, signature, user_line
 from minitorch_backends.debug.compare import Host, Results, difference, download
@@ -47,15 +48,15 @@ class ParityBackend(Decorator):
         if rtol is not None and not 0 <= rtol < math.inf:
             raise ValueError(f"ParityBackend: rtol must be finite and not negative, got {rtol}")
         super().__init__(as_backend(candidate))
-        self._reference = as_backend(reference)
+        self._reference = up_to_date(as_backend(reference))
         self._rtol = rtol
         self._save_to = save_to
         self.name = f"parity({self.inner.name}, {self._reference.name})"
 
     def intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
-        if op.name in ("to_numpy", "transfer"):
+        if op.boundary in ("out", "between"):
             return super().intercept(op, args)
-        overwrites = op.parameters[-1] == "overwrite" and args[-1]
+        overwrites = bool(op.overwritten(args))
         values = op.map_arrays(lambda x: self._keep(x, overwrites), args)
         # The reference goes first, so that arguments that make no sense stop there and not in a raw kernel.
         expected = self._expect(op, values)

@@ -20,7 +20,6 @@ from minitorch_backends.dispatch.stack import watching
 MAX_EVENTS = 1_000_000
 """A trace holds the first this many calls. The totals count them all."""
 
-_VIEWS = frozenset({"as_strided", "broadcast_to", "check_index", "getitem", "permute", "reshape", "to_numpy"})
 _SORT_KEYS = {"time": "seconds", "calls": "calls", "memory": "bytes"}
 
 
@@ -130,7 +129,7 @@ class _ProfileBackend(Decorator):
         self._wait()
         seconds = time.perf_counter() - start
         arrays = list(op.arrays(args))
-        outputs = () if op.name in _VIEWS else result if isinstance(result, tuple) else (result,)
+        outputs = () if op.view or op.boundary == "out" else result if isinstance(result, tuple) else (result,)
         size = sum(
             math.prod(out.shape) * out.dtype.itemsize
             for out in outputs

@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.levels import Level
+from minitorch_backends.backend.versions import up_to_date
 from minitorch_backends.tape import TapeBackend
 from minitorch_backends.tape.graph import Node
 
@@ -59,13 +60,15 @@ class Stack(dict[Backend[Any], Backend[Any]]):
     def __init__(self, layers: Layers) -> None:
         self.layers = layers
         self.transformed = len(layers.transforms) > 1
+        self.plain = not (self.transformed or layers.watchers or layers.autocast or layers.on_record)
+        """Whether nothing but the usual tape needs to see an op."""
         self.newest_tape = max((t.level.number for t in layers.transforms if t.wrap is TapeBackend), default=0)
         self._for_backward: dict[Level | None, Stack] = {}
 
     def __missing__(self, device: Backend[Any]) -> Backend[Any]:
-        backend = device
+        backend = up_to_date(device)
         for watcher in self.layers.watchers:
-            backend = watcher(backend)
+            backend = up_to_date(watcher(backend))
         for transform in self.layers.transforms:
             backend = transform.wrap(backend)
             if isinstance(backend, TapeBackend):
@@ -96,6 +99,8 @@ BASE_LEVEL = Level()
 _current: ContextVar[Stack] = ContextVar("stack", default=Stack(Layers(transforms=(Transform(BASE_LEVEL),))))  # noqa: B039
 current_stack: Callable[[], Stack] = _current.get
 set_stack: Callable[[Stack], object] = _current.set
+bare: Callable[[Backend[Any]], Backend[Any]] = Stack(Layers()).__getitem__
+"""A device's backend under no layer, to ask its hooks."""
 
 
 @contextlib.contextmanager

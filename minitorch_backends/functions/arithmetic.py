@@ -4,15 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS, HALVES
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.dtypes import FROM_NUMPY
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import (
-    Binary,
     Operand,
     as_operand,
     as_scalar,
@@ -79,7 +76,7 @@ def _with_alpha(op: str, operands: list[Operand], dtype: DType, alpha: Any) -> T
     return converted(elementwise(op, [operands[0], scaled], FLOAT32 if dtype in HALVES else dtype), dtype)
 
 
-@public
+@public(in_place=True, operator="add", elementwise="add")
 def add(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     """`input + alpha * other`."""
     if type(alpha) is int and alpha == 1:
@@ -87,7 +84,7 @@ def add(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     return _with_alpha("add", *_operands("add", input, other), alpha)
 
 
-@public
+@public(aliases=["subtract"], in_place=True, operator="sub", elementwise="sub")
 def sub(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     """`input - alpha * other`."""
     if type(alpha) is int and alpha == 1:
@@ -95,13 +92,13 @@ def sub(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     return _with_alpha("sub", *_subtracted(input, other), alpha)
 
 
-@public
+@public(aliases=["multiply"], in_place=True, operator="mul", elementwise="mul")
 def mul(input: Operand, other: Operand) -> Tensor:
     """`input * other`."""
     return _mul(input, other)
 
 
-@public
+@public(in_place=True, operator="truediv", elementwise="div")
 def true_divide(input: Operand, other: Operand) -> Tensor:
     """`input / other`, in floats."""
     return _div(input, other)
@@ -119,25 +116,25 @@ def _whole_division(op: str, input: Operand, other: Operand) -> Tensor:
     return elementwise(op, operands, dtype)
 
 
-@public
+@public(in_place=True, operator="floordiv", elementwise=True)
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     """`input // other`, rounded down."""
     return _whole_division("floor_divide", input, other)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def fmod(input: Operand, other: Operand) -> Tensor:
     """The remainder with the sign of `input`."""
     return _whole_division("fmod", input, other)
 
 
-@public
+@public(in_place=True, operator="mod", elementwise=True)
 def remainder(input: Operand, other: Operand) -> Tensor:
     """The remainder with the sign of `other`."""
     return _whole_division("remainder", input, other)
 
 
-@public
+@public(aliases=["divide"], in_place=True, elementwise="div")
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`input / other`, exact, or rounded by "floor" or "trunc"."""
     if rounding_mode is None:
@@ -152,7 +149,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     return elementwise("floor_divide", [elementwise("sub", [first, fmod(first, second)], dtype), second], dtype)
 
 
-@public
+@public(in_place=True, operator="pow", elementwise=True)
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input ** exponent`."""
     if type(exponent) is int and exponent == 2 and isinstance(input, Tensor) and input.is_floating_point():
@@ -168,7 +165,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
     return elementwise("pow", [base, power], dtype)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def atan2(input: Tensor, other: Tensor) -> Tensor:
     """The angle of the point with ordinate `input` and abscissa `other`."""
     operands, dtype = _operands("atan2", input, other)
@@ -182,19 +179,19 @@ def _bitwise(op: str, input: Operand, other: Operand) -> Tensor:
     return elementwise(op, operands, dtype)
 
 
-@public
+@public(in_place=True, operator="and", elementwise=True)
 def bitwise_and(input: Operand, other: Operand) -> Tensor:
     """`input & other`."""
     return _bitwise("bitwise_and", input, other)
 
 
-@public
+@public(in_place=True, operator="or", elementwise=True)
 def bitwise_or(input: Operand, other: Operand) -> Tensor:
     """`input | other`."""
     return _bitwise("bitwise_or", input, other)
 
 
-@public
+@public(in_place=True, operator="xor", elementwise=True)
 def bitwise_xor(input: Operand, other: Operand) -> Tensor:
     """`input ^ other`."""
     return _bitwise("bitwise_xor", input, other)
@@ -219,14 +216,14 @@ def _shift_operands(op: str, input: Operand, other: Operand) -> tuple[Tensor, Te
     return value, where((places < 0) | (places > width), width, places), width
 
 
-@public
+@public(in_place=True, operator="lshift", elementwise=True)
 def bitwise_left_shift(input: Operand, other: Operand) -> Tensor:
     """`input << other`."""
     value, places, _ = _shift_operands("bitwise_left_shift", input, other)
     return value * 2**places
 
 
-@public
+@public(in_place=True, operator="rshift", elementwise=True)
 def bitwise_right_shift(input: Operand, other: Operand) -> Tensor:
     """`input >> other`, keeping the sign."""
     value, places, width = _shift_operands("bitwise_right_shift", input, other)
@@ -243,13 +240,13 @@ def _add_scaled(
     return converted(_wide(input, dtype) + combine(scaled, _wide(second, dtype)), dtype)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float | Tensor = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return _add_scaled("addcmul", input, tensor1, tensor2, value, mul)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float | Tensor = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     if common_dtype([tensor1, tensor2]) not in FLOATS:
@@ -257,7 +254,7 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float | T
     return _add_scaled("addcdiv", input, tensor1, tensor2, value, true_divide)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     """`input + weight * (end - input)`, exact at both ends."""
     dtype = require_float("lerp", input)
@@ -269,7 +266,7 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     return converted(start + gap * share if abs(share) < 0.5 else stop - gap * (1 - share), dtype)
 
 
-@public
+@public(elementwise=True)
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """`log(exp(input) + exp(other))`, without overflow."""
     first, second, dtype = _tensors("logaddexp", input, other, to_float=True)
@@ -278,24 +275,8 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     return converted(high + where((high == low) & high.isinf(), 0.0, low - high).exp().log1p(), dtype)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def xlogy(input: Operand, other: Operand) -> Tensor:
     """`input * log(other)`, which is 0 where `input` is 0, unless `other` is NaN."""
     x, y, dtype = _tensors("xlogy", input, other, to_float=True)
     return converted(x * where((x == 0) & ((y <= 0) | (y == math.inf)), 1.0, y).log(), dtype)
-
-
-def operator(op: str, general: Binary, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
-    """A method such as `__mul__`, which is backend op `op` when the operands need no promotion."""
-    return direct(op, general_operator(general, reflected), reflected)
-
-
-def general_operator(function: Binary, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
-    """A method such as `__pow__`, which leaves operands that are no numbers to the other side."""
-
-    def method(self: Tensor, other: Any) -> Any:
-        if not isinstance(other, Tensor | int | float | np.ndarray | np.number | np.bool_):
-            return NotImplemented
-        return function(other, self) if reflected else function(self, other)
-
-    return method

@@ -8,7 +8,7 @@ import numpy as np
 
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import BOOL, FLOATS, HALVES
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.calling import comparison, method, public
 from minitorch_backends.core.checks import broadcast
 from minitorch_backends.core.dtypes import finfo
 from minitorch_backends.core.promotion import (
@@ -48,73 +48,73 @@ _ge = direct("le", lambda input, other: _compare("le", other, input), reflected=
 _maximum, _minimum = (direct(op, functools.partial(_compare, op)) for op in ("maximum", "minimum"))
 
 
-@public
+@public(in_place=True, elementwise=True)
 def eq(input: Tensor, other: Operand) -> Tensor:
     """`input == other`."""
     return _eq(input, other)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def ne(input: Tensor, other: Operand) -> Tensor:
     """`input != other`."""
     return _ne(input, other)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def lt(input: Tensor, other: Operand) -> Tensor:
     """`input < other`."""
     return _lt(input, other)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def le(input: Tensor, other: Operand) -> Tensor:
     """`input <= other`."""
     return _le(input, other)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def gt(input: Tensor, other: Operand) -> Tensor:
     """`input > other`."""
     return _gt(input, other)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def ge(input: Tensor, other: Operand) -> Tensor:
     """`input >= other`."""
     return _ge(input, other)
 
 
-@public
+@public(elementwise=True)
 def maximum(input: Tensor, other: Tensor) -> Tensor:
     """The larger of each pair, or NaN if either is."""
     return _maximum(input, require_tensor("maximum", "other", other))
 
 
-@public
+@public(elementwise=True)
 def minimum(input: Tensor, other: Tensor) -> Tensor:
     """The smaller of each pair, or NaN if either is."""
     return _minimum(input, require_tensor("minimum", "other", other))
 
 
-@public
+@public(in_place=True, elementwise=True)
 def logical_not(input: Tensor) -> Tensor:
     """Which elements are zero."""
     return apply("bitwise_not", converted(input, BOOL))
 
 
-@public
+@public(in_place=True, elementwise=True)
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Where neither is zero."""
     return elementwise("bitwise_and", [input, require_tensor("logical_and", "other", other)], BOOL)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     """Where either is not zero."""
     return elementwise("bitwise_or", [input, require_tensor("logical_or", "other", other)], BOOL)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def logical_xor(input: Tensor, other: Tensor) -> Tensor:
     """Where exactly one is zero."""
     return elementwise("bitwise_xor", [input, require_tensor("logical_xor", "other", other)], BOOL)
@@ -167,6 +167,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
 def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+@public(method=False)
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Tensor | tuple[Tensor, ...]:
     """`input` where `condition` is true, and `other` elsewhere. With a condition alone, the positions of its trues."""
     require_tensor("where", "condition", condition)
@@ -189,12 +190,13 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     return wrap(current_stack()[device].where(value_on(condition, device), x, y), device)
 
 
+@method(name="where")
 def where_method(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
     """This tensor where `condition` is true, and `other` elsewhere."""
     return where(condition, self, other)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` where `mask` is true."""
     dtype = input._read().dtype
@@ -218,7 +220,7 @@ def _bounded(x: Tensor, bound: Operand, is_lower: bool) -> Tensor:
     return where(outside | isnan(bound) if isinstance(bound, Tensor) else outside, bound, x)
 
 
-@public
+@public(aliases=["clip"], in_place=True, elementwise=True)
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """`input`, raised to `min` and then lowered to `max`."""
     bounds = {is_lower: as_operand("clamp", x, input) for is_lower, x in ((True, min), (False, max)) if x is not None}
@@ -231,19 +233,19 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     return result
 
 
-@public
+@public(in_place=True, elementwise=True)
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     """`input`, raised to `min`."""
     return clamp(input, min)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     """`input`, lowered to `max`."""
     return clamp(input, None, max)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -256,6 +258,13 @@ def nan_to_num(
     return where(input == -math.inf, -largest if neginf is None else neginf, result)
 
 
+@method(name="__contains__")
 def contains(self: Tensor, element: Operand) -> bool:
     """Whether any element equals `element`."""
     return bool(eq(self, element).any())
+
+
+for _function in (eq, ne, lt, le):
+    comparison(_function.__name__, _function, _function.__name__)
+comparison("gt", gt)
+comparison("ge", ge)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from minitorch_backends.backend.dtypes import BOOL
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor
 
@@ -85,6 +86,7 @@ def _multiply(left: _Labelled, right: _Labelled, needed: set[str]) -> _Labelled:
     return _Labelled(product.reshape(batch_sizes + left.sizes(rows) + right.sizes(columns)), batch + rows + columns)
 
 
+@public(method=False, out=False)
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Sum products over the labels that the output lacks. Operands are multiplied from left to right."""
     if not isinstance(equation, str) or not operands:

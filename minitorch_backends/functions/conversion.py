@@ -1,12 +1,11 @@
 """Copies of a tensor, in the same or another dtype, device or memory format."""
 
 import enum
-from collections.abc import Callable
 from typing import Any
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.core import dtypes, layouts
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.devices import DeviceLike, backend_for, same_device
 from minitorch_backends.core.promotion import converted, value_on
 from minitorch_backends.core.tensor import Tensor, apply, wrap
@@ -35,6 +34,7 @@ def _channels_last(op: str, input: Tensor) -> Tensor:
     return input.permute(0, 2, 3, 1)
 
 
+@method()
 def is_contiguous(self: Tensor, memory_format: memory_format = CONTIGUOUS) -> bool:
     """Whether the virtual strides are those of a new tensor in this format."""
     if memory_format is CHANNELS_LAST:
@@ -52,6 +52,7 @@ def clone(input: Tensor, *, memory_format: memory_format = PRESERVE) -> Tensor:
     return apply("copy", input)
 
 
+@method()
 def contiguous(self: Tensor, memory_format: memory_format = CONTIGUOUS) -> Tensor:
     """This tensor if it is contiguous, and a copy if not."""
     return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
@@ -62,6 +63,7 @@ def moved(input: Tensor, device: Backend[Any]) -> Tensor:
     return input if same_device(input._backend, device) else wrap(value_on(input, device), device)
 
 
+@method()
 def to(
     self: Tensor,
     *args: Any,
@@ -95,11 +97,13 @@ def to(
     return result if memory_format is PRESERVE else contiguous(result, memory_format)
 
 
+@method()
 def cpu(self: Tensor) -> Tensor:
     """This tensor on the host."""
     return self if self.is_cpu else to(self, "cpu")
 
 
+@method()
 def cuda(self: Tensor, device: DeviceLike = None, non_blocking: bool = False) -> Tensor:
     """This tensor on a GPU."""
     if device is None and self.is_cuda:
@@ -110,16 +114,19 @@ def cuda(self: Tensor, device: DeviceLike = None, non_blocking: bool = False) ->
     return moved(self, backend)
 
 
-def converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
-    """A method such as `float`."""
-
-    def convert(self: Tensor) -> Tensor:
+def _declare_converter(name: str, dtype: dtypes.dtype) -> None:
+    @method(name=name)
+    def convert(self: Tensor, memory_format: memory_format = PRESERVE) -> Tensor:
         """This tensor in the dtype that the method is named after."""
-        return converted(self, dtype._numpy)
+        result = converted(self, dtype._numpy)
+        return result if memory_format is PRESERVE else contiguous(result, memory_format)
 
-    return convert
+
+for _dtype, _name in TYPE_NAMES.items():
+    _declare_converter(_name.lower(), _dtype)
 
 
+@method(name="type")
 def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """With no argument, a name such as "minitorch.FloatTensor". With such a name, class or a dtype, a conversion."""
     if dtype is None:
@@ -133,6 +140,7 @@ def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     return to(self, dtype=getattr(dtype, "dtype", dtype))
 
 
+@method()
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     """This tensor with the dtype and device of `other`."""
     return to(self, other)

@@ -11,7 +11,7 @@ from minitorch_backends.backend import Backend, DType, Scalar
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import BOOL, FLOAT64, FLOATS, INT64, INTEGERS
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import MAX_RANK, as_int, checked_shape
 from minitorch_backends.core.devices import DeviceLike, backend_for
 from minitorch_backends.core.interop import as_subclass, from_dlpack, host_values, numpy_tensor, supported_dtype
@@ -98,6 +98,7 @@ def _from_gpu_library(data: Any) -> Any:
     return from_dlpack(data) if not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__") else data
 
 
+@public(method=False, out=False)
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of numbers, nested sequences, an array or a tensor, outside any graph."""
     data = _from_gpu_library(data)
@@ -111,6 +112,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     return maker.finish(maker.b.from_numpy(array))
 
 
+@public(method=False, out=False)
 def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: DeviceLike = None) -> Tensor:
     """As `tensor`, but a tensor or an array that needs no conversion is shared, and a tensor stays in its graph."""
     data = _from_gpu_library(data)
@@ -135,21 +137,25 @@ def given_sizes(op: str, sizes: tuple[Sizes, ...], size: Sequence[int] | None) -
     return sizes or size
 
 
+@public(method=False)
 def zeros(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
     return _filled("zeros", given_sizes("zeros", sizes, size), 0, Maker("zeros", options))
 
 
+@public(method=False)
 def ones(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
     return _filled("ones", given_sizes("ones", sizes, size), 1, Maker("ones", options))
 
 
+@public(method=False)
 def empty(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor whose values are yet to be written."""
     return _filled("empty", given_sizes("empty", sizes, size), 0, Maker("empty", options))
 
 
+@public(method=False)
 def full(size: Sequence[int], fill_value: Scalar | Tensor, **options: Unpack[Options]) -> Tensor:
     """A tensor filled with one number."""
     value = as_scalar("full", "fill_value", fill_value)
@@ -162,25 +168,25 @@ def _filled_like(op: str, input: Tensor, value: Any, order: memory_format, optio
     return result if order is PRESERVE else contiguous(result.detach(), order).requires_grad_(maker.requires_grad)
 
 
-@public
+@public(method=False)
 def zeros_like(input: Tensor, *, memory_format: memory_format = PRESERVE, **options: Unpack[Options]) -> Tensor:
     """Zeros with the shape, dtype and device of `input`."""
     return _filled_like("zeros_like", input, 0, memory_format, options)
 
 
-@public
+@public(method=False)
 def ones_like(input: Tensor, *, memory_format: memory_format = PRESERVE, **options: Unpack[Options]) -> Tensor:
     """Ones with the shape, dtype and device of `input`."""
     return _filled_like("ones_like", input, 1, memory_format, options)
 
 
-@public
+@public(method=False)
 def empty_like(input: Tensor, *, memory_format: memory_format = PRESERVE, **options: Unpack[Options]) -> Tensor:
     """A tensor with the shape, dtype and device of `input`, whose values are yet to be written."""
     return _filled_like("empty_like", input, 0, memory_format, options)
 
 
-@public
+@public(method=False)
 def full_like(
     input: Tensor, fill_value: Scalar | Tensor, *, memory_format: memory_format = PRESERVE, **options: Unpack[Options]
 ) -> Tensor:
@@ -188,27 +194,32 @@ def full_like(
     return _filled_like("full_like", input, fill_value, memory_format, options)
 
 
+@method()
 def new_full(self: Tensor, size: Sequence[int], fill_value: Scalar | Tensor, **options: Unpack[Options]) -> Tensor:
     """One number, with the dtype and device of this tensor."""
     return _filled("new_full", size, fill_value, Maker("new_full", options, like=self), self)
 
 
+@method(aliases=["new_empty"])
 def new_zeros(self: Tensor, *sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """Zeros with the dtype and device of this tensor."""
     return new_full(self, given_sizes("new_zeros", sizes, size), 0, **options)
 
 
+@method()
 def new_ones(self: Tensor, *sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """Ones with the dtype and device of this tensor."""
     return new_full(self, given_sizes("new_ones", sizes, size), 1, **options)
 
 
+@method()
 def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of `data` with the dtype and device of this tensor."""
     maker = Maker("new_tensor", options, like=self)
     return tensor(data, dtype=dtypes.FROM_NUMPY[maker.dtype], device=maker.device, requires_grad=maker.requires_grad)
 
 
+@public(method=False)
 def arange(
     start: Scalar | Tensor = 0,
     end: Scalar | Tensor | None = None,
@@ -233,6 +244,7 @@ def arange(
     return maker.finish(b.add(values, first) if first else values)
 
 
+@public(method=False)
 def linspace(start: Scalar | Tensor, end: Scalar | Tensor, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
     first, last = (float(as_scalar("linspace", "each bound", bound)) for bound in (start, end))
@@ -246,12 +258,14 @@ def linspace(start: Scalar | Tensor, end: Scalar | Tensor, steps: int, **options
     return maker.finish(b.where(b.lt(position, float(max(count // 2, 1))), rising, falling))
 
 
+@public(method=False)
 def logspace(start: Scalar, end: Scalar, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
     """`base` to the powers that `linspace` gives."""
     maker = Maker("logspace", options)
     return maker.finish((base ** linspace(start, end, steps, dtype=dtypes.float64, device=maker.device))._read())
 
 
+@public(method=False)
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix with ones on its diagonal."""
     maker, (rows, columns) = Maker("eye", options), checked_shape("eye", (n, n if m is None else m))
@@ -270,6 +284,9 @@ def construct(cls: type[Tensor], *args: Any, device: DeviceLike = None) -> Any:
     if len(args) == 1 and isinstance(args[0], Tensor):
         return as_subclass(args[0].to(device=device)[...], cls)
     return as_subclass(_from_sizes_or_data(args, dtypes.FROM_NUMPY[default_float()], device), cls)
+
+
+Tensor.__new__ = construct  # type: ignore[assignment]
 
 
 class _TensorType(type):

@@ -7,11 +7,11 @@ from minitorch_backends.backend import Backend, Index, Shape
 from minitorch_backends.backend.compose import cast, whole
 from minitorch_backends.backend.dtypes import BOOL, INT32, INT64
 from minitorch_backends.backend.indexing import flatten
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import broadcast, checked_dim
 from minitorch_backends.core.promotion import Operand, common_device, converted, stored_scalar
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
-from minitorch_backends.core.writes import Update, modify, source_value
+from minitorch_backends.core.updates import Update, modify, source_value
 from minitorch_backends.dispatch.stack import current_stack
 
 
@@ -115,6 +115,7 @@ def scatter(
     return _updated(input, *_scatter(_scatter_op(reduce), input, dim, index, value if src is None else src))
 
 
+@method()
 def scatter_(
     self: Tensor,
     dim: int,
@@ -134,6 +135,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return scatter(input, dim, index, src, reduce="add")
 
 
+@method()
 def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Add `src` where `gather` would read."""
     return scatter_(self, dim, index, src, reduce="add")
@@ -179,11 +181,13 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     return _updated(input, *_index_add(input, dim, index, source, alpha))
 
 
+@method()
 def index_add_(self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Add `alpha * source` where `index_select` would read."""
     return modify("index_add_", self, *_index_add(self, dim, index, source, alpha))
 
 
+@method()
 def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Write `source` where `index_select` would read."""
     axis, values, shape = _slice_index("index_copy_", self, dim, index)
@@ -192,6 +196,7 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     return self
 
 
+@method()
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Write one number where `index_select` would read."""
     axis, values, shape = _slice_index("index_fill_", self, dim, index, wrap=True)

@@ -14,16 +14,16 @@ from minitorch_backends.backend.dtypes import BOOL, INT32, INT64, INTEGERS, UINT
 from minitorch_backends.backend.indexing import flatten, positions
 from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.aliases import view_by
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import broadcast, check_expands, checked_shape
 from minitorch_backends.core.promotion import common_device, stored_scalar
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor, wrap
-from minitorch_backends.core.writes import source_value, update_storage
+from minitorch_backends.core.updates import source_value, update_storage
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.conversion import moved
 from minitorch_backends.functions.creation import tensor
 from minitorch_backends.functions.gathering import true_positions
-from minitorch_backends.functions.views import view_by
 
 
 class Pick(NamedTuple):
@@ -182,6 +182,7 @@ class Selection:
         )
 
 
+@method(name="__getitem__")
 def getitem(self: Tensor, key: Any) -> Tensor:
     """A view, or if `key` holds lists, tensors or masks, a copy."""
     shape = self._read().shape
@@ -226,6 +227,7 @@ def _put(op: str, view: Tensor, picks: list[Pick], value: Any, accumulate: bool)
     update_storage(op, view, update, index, source)
 
 
+@method(name="__setitem__")
 def setitem(self: Tensor, key: Any, value: Any) -> None:
     """Write a number, or a tensor that broadcasts, to the elements that `key` names."""
     if isinstance(value, np.ndarray):
@@ -239,6 +241,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
         view.fill_(value)
 
 
+@method()
 def index_put_(self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """`self[indices] = values`, or with `accumulate` an addition in which repeated indices all count."""
     key = tuple(require_tensor("index_put_", "each index", index) for index in indices)
@@ -256,6 +259,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
     return index_put_(input.clone(), indices, values, accumulate)
 
 
+@method(name="__iter__")
 def iterate(self: Tensor) -> Iterator[Tensor]:
     """A view of each position along the first dimension."""
     if not self.ndim:

@@ -7,7 +7,7 @@ from typing import Any
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.compose import stack as stack_arrays
 from minitorch_backends.backend.dtypes import BOOL, INT32, INT64
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import Dims, as_int, as_ints, checked_dim, checked_shape, distinct_dims
 from minitorch_backends.core.promotion import check_same_dtype, common_device, promote
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
@@ -31,7 +31,7 @@ def _promoted(op: str, tensors: Sequence[Tensor]) -> tuple[Any, list[Any]]:
     return device, [cast(b, value, dtype) for value in values]
 
 
-@public
+@public(method=False, aliases=["concat", "concatenate"])
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along a dimension. A tensor of shape [0] goes with any other."""
     device, values = _promoted("cat", tensors)
@@ -52,7 +52,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return wrap(b.concat(values, axis), device)
 
 
-@public
+@public(method=False)
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     device, values = _promoted("stack", tensors)
@@ -68,22 +68,26 @@ def _with_rank(tensor: Tensor, rank: int) -> Tensor:
     return tensor if tensor.ndim >= rank else tensor.reshape((1,) * (rank - tensor.ndim) + tensor.shape)
 
 
+@public(method=False)
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join vectors end to end, or other tensors along dimension 1."""
     parts = [_with_rank(tensor, 1) for tensor in _listed("hstack", tensors)]
     return cat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
+@public(method=False)
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along dimension 0, with vectors as rows."""
     return cat([_with_rank(tensor, 2) for tensor in _listed("vstack", tensors)])
 
 
+@public(method=False)
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along dimension 1, with vectors as columns."""
     return cat([x if x.ndim > 1 else x.reshape(x.numel(), 1) for x in _listed("column_stack", tensors)], 1)
 
 
+@public(method=False, out=False)
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     """Each vector expanded over the grid of all. With "xy", the first two dimensions are swapped."""
     given: Any = tensors[0] if len(tensors) == 1 and not isinstance(tensors[0], Tensor) else tensors
@@ -101,6 +105,7 @@ def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -
     return tuple(grid.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else grid for grid in grids)
 
 
+@method()
 def repeat(self: Tensor, *times: int | Sequence[int], repeats: Sequence[int] | None = None) -> Tensor:
     """Whole copies, that many along each dimension."""
     counts = checked_shape("repeat", times if repeats is None else repeats)
@@ -157,6 +162,7 @@ def flip(input: Tensor, *axes: int | Sequence[int], dims: Sequence[int] | None =
     return apply("flip", input, chosen) if chosen and input.ndim else input.clone()
 
 
+@method(name="__reversed__")
 def reverse(self: Tensor) -> Tensor:
     """A copy, reversed along the first dimension."""
     return flip(self, 0)
@@ -198,13 +204,13 @@ def _triangle(op: str, input: Tensor, diagonal: int) -> Tensor:
     return where(columns <= edge if op == "tril" else columns >= edge, input, False)
 
 
-@public
+@public(in_place=True)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Matrices with zeros above a diagonal."""
     return _triangle("tril", input, diagonal)
 
 
-@public
+@public(in_place=True)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Matrices with zeros below a diagonal."""
     return _triangle("triu", input, diagonal)
@@ -221,6 +227,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return result
 
 
+@method()
 def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
     """Set the diagonal of a matrix."""
     if self.ndim != 2:
@@ -237,6 +244,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
 
 
+@method()
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A copy of every window of `size` elements, `step` apart, with the window as a new last dimension."""
     length = self.size(dimension)

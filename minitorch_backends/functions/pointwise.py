@@ -1,47 +1,57 @@
 """Elementwise functions of one tensor."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any
 
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS
-from minitorch_backends.core.calling import into, public
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.promotion import converted, floating, widened
-from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.core.tensor import Tensor, apply, wrap
 from minitorch_backends.dispatch.stack import current_stack
 
 Unary = Callable[[Tensor], Tensor]
 
 
-def _named(function: Unary, name: str, doc: str) -> Unary:
+def _unary(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Lends its signature to the functions of the table below."""
+    raise NotImplementedError
+
+
+_SIGNATURE = inspect.signature(_unary)
+
+
+def _declared(function: Unary, name: str, doc: str, *aliases: str) -> Unary:
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
+    function.__doc__, vars(function)["__signature__"] = doc, _SIGNATURE
+    return public(in_place=True, elementwise=name, aliases=aliases)(function)
 
 
-def _of_floats(op: str, doc: str) -> Unary:
+def _of_floats(op: str, doc: str, *aliases: str) -> Unary:
     """A function of analysis, for which integers become the default dtype."""
 
-    def function(input: Tensor, *, out: Tensor | None = None) -> Any:
-        if not isinstance(input, Tensor) or (x := input._value) is None or x.dtype is not FLOAT32:
-            x = converted(input, floating(require_tensor(op, "input", input)._read().dtype))._read()
+    def function(input: Tensor) -> Tensor:
+        if (x := input._value) is None or x.dtype is not FLOAT32:
+            x = converted(input, floating(input._read().dtype))._read()
         device = input._backend
-        result = wrap(getattr(current_stack()[device], op)(x), device)
-        return result if out is None else into(op, result, out)
+        return wrap(getattr(current_stack()[device], op)(x), device)
 
-    return _named(function, op, doc)
+    return _declared(function, op, doc, *aliases)
 
 
-def _of_numbers(op: str, doc: str, keeps_integers: bool = False) -> Unary:
+def _on_numbers(op: str, input: Tensor, keeps_integers: bool) -> Tensor:
+    dtype = input._read().dtype
+    if dtype == BOOL:
+        raise RuntimeError(f"{op}: not supported for a bool tensor. To invert a mask, use ~.")
+    return apply("copy" if keeps_integers and dtype not in FLOATS else op, input)
+
+
+def _of_numbers(op: str, doc: str, *aliases: str, keeps_integers: bool = False) -> Unary:
     """A function that keeps the dtype. One that `keeps_integers` is the identity on them."""
 
-    def function(input: Tensor, *, out: Tensor | None = None) -> Any:
-        dtype = require_tensor(op, "input", input)._read().dtype
-        if dtype == BOOL:
-            raise RuntimeError(f"{op}: not supported for a bool tensor. To invert a mask, use ~.")
-        result = apply("copy" if keeps_integers and dtype not in FLOATS else op, input)
-        return result if out is None else into(op, result, out)
+    def function(input: Tensor) -> Tensor:
+        return _on_numbers(op, input, keeps_integers)
 
-    return _named(function, op, doc)
+    return _declared(function, op, doc, *aliases)
 
 
 acos: Unary = _of_floats("acos", "The inverse cosine.")
@@ -64,33 +74,32 @@ sqrt: Unary = _of_floats("sqrt", "The square root.")
 tan: Unary = _of_floats("tan", "The tangent.")
 tanh: Unary = _of_floats("tanh", "The hyperbolic tangent.")
 
-abs: Unary = _of_numbers("abs", "The absolute value.")
-neg: Unary = _of_numbers("neg", "`-input`.")
+abs: Unary = _of_numbers("abs", "The absolute value.", "__abs__")
+neg: Unary = _of_numbers("neg", "`-input`.", "__neg__")
 relu: Unary = _of_numbers("relu", "`max(input, 0)`, which keeps NaN.")
 ceil: Unary = _of_numbers("ceil", "Round up.", keeps_integers=True)
 floor: Unary = _of_numbers("floor", "Round down.", keeps_integers=True)
 trunc: Unary = _of_numbers("trunc", "Round toward zero.", keeps_integers=True)
-_round: Unary = _of_numbers("round", "Round to a whole number.", keeps_integers=True)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to that many decimals, and halves to the even neighbour."""
     if not decimals:
-        return _round(input)
+        return _on_numbers("round", input, keeps_integers=True)
     if not input.is_floating_point():
         raise NotImplementedError(f"round: decimals needs a floating point tensor, got {input.dtype}")
     wide, scale = widened(input), 10.0 ** max(decimals, -decimals)
-    return (_round(wide * scale) / scale if decimals > 0 else _round(wide / scale) * scale).to(input.dtype)
+    return (round(wide * scale) / scale if decimals > 0 else round(wide / scale) * scale).to(input.dtype)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def sign(input: Tensor) -> Tensor:
     """-1, 0 or 1."""
     return apply("copy" if input._read().dtype == BOOL else "sign", input)
 
 
-@public
+@public(aliases=["__invert__"], in_place=True, elementwise=True)
 def bitwise_not(input: Tensor) -> Tensor:
     """`~input`, for integers and bools."""
     if input.is_floating_point():
@@ -98,25 +107,25 @@ def bitwise_not(input: Tensor) -> Tensor:
     return apply("bitwise_not", input)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def reciprocal(input: Tensor) -> Tensor:
     """`1 / input`."""
     return 1.0 / input
 
 
-@public
+@public(in_place=True, elementwise=True)
 def square(input: Tensor) -> Tensor:
     """`input ** 2`."""
     return input**2
 
 
-@public
+@public(in_place=True, elementwise=True)
 def frac(input: Tensor) -> Tensor:
     """What `trunc` cuts off."""
     return input - trunc(input)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`, of `input` clamped to [eps, 1 - eps]."""
     dtype = floating(input._read().dtype)
@@ -126,7 +135,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return converted(2 * log(sqrt(p) / sqrt(1 - p)), dtype)
 
 
-@public
+@public(in_place=True, elementwise=True)
 def atanh(input: Tensor) -> Tensor:
     """The inverse of `tanh`."""
     dtype = floating(input._read().dtype)
@@ -134,6 +143,7 @@ def atanh(input: Tensor) -> Tensor:
     return converted((log1p(x) - log1p(-x)) * 0.5, dtype)
 
 
+@method(name="__pos__")
 def positive(self: Tensor) -> Tensor:
     """`+self`, which is this very tensor."""
     return self

@@ -40,7 +40,7 @@ def _product(op: str, input: Tensor, other: Tensor) -> Tensor:
     return wrap(_shaped(b, b.matmul(x, y), shape), device)
 
 
-@public
+@public(operator="matmul")
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product. A vector counts as a row on the left or a column on the right, and batches broadcast."""
     return _product("matmul", input, other)
@@ -97,13 +97,13 @@ def _add_product(op: str, input: Tensor, product: Tensor, beta: float, alpha: fl
     return (input if weight == 1 else term).to(product.dtype).add(product, alpha=scale)
 
 
-@public
+@public(in_place=True)
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)`."""
     return _add_product("addmm", input, _of_ranks("addmm", mat1, mat2, (2, 2)), beta, alpha)
 
 
-@public
+@public(in_place=True)
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * (batch1 @ batch2)`."""
     return _add_product("baddbmm", input, _of_ranks("baddbmm", batch1, batch2, (3, 3)), beta, alpha)
@@ -117,6 +117,7 @@ def trace(input: Tensor) -> Tensor:
     return input.diagonal().sum()
 
 
+@public(method=False)
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Sum the products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of them."""
     common_device("tensordot", a, b)

@@ -13,7 +13,7 @@ import numpy as np
 from minitorch_backends.backend import Counter, Shape
 from minitorch_backends.backend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, FLOATS, HALVES, INT64
 from minitorch_backends.core import devices, dtypes
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import as_int, checked_shape
 from minitorch_backends.core.interop import holds_everywhere, host_values
 from minitorch_backends.core.promotion import require_float, stored_scalar
@@ -79,26 +79,31 @@ def reserve(count: int, generator: Generator | None = None) -> Counter:
     return Counter(stream._key, offset)
 
 
+@public(method=False, out=False)
 def manual_seed(seed: int) -> Generator:
     """Seed the default generator, which serves all devices. A float is truncated."""
     return default_generator.manual_seed(int(seed))
 
 
+@public(method=False, out=False)
 def seed() -> int:
     """Seed the default generator from the operating system, and return the seed."""
     return default_generator.seed()
 
 
+@public(method=False, out=False)
 def initial_seed() -> int:
     """The seed of the default generator."""
     return default_generator.initial_seed()
 
 
+@public(method=False, out=False)
 def get_rng_state() -> Tensor:
     """The state of the default generator."""
     return default_generator.get_state()
 
 
+@public(method=False, out=False)
 def set_rng_state(new_state: Tensor) -> None:
     """Restore the state of the default generator."""
     default_generator.set_state(new_state)
@@ -118,6 +123,7 @@ def _draw(op: str, kind: str, sizes: Any, maker: Maker, generator: Generator | N
     return maker.finish(values)
 
 
+@public(method=False)
 def rand(
     *sizes: Sizes, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
@@ -125,6 +131,7 @@ def rand(
     return _draw("rand", "uniform", given_sizes("rand", sizes, size), Maker("rand", options), generator)
 
 
+@public(method=False)
 def randn(
     *sizes: Sizes, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
@@ -132,13 +139,13 @@ def randn(
     return _draw("randn", "normal", given_sizes("randn", sizes, size), Maker("randn", options), generator)
 
 
-@public
+@public(method=False)
 def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`rand` with the shape, dtype and device of `input`."""
     return _draw("rand_like", "uniform", input.shape, Maker("rand_like", options, like=input), generator)
 
 
-@public
+@public(method=False)
 def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`randn` with the shape, dtype and device of `input`."""
     return _draw("randn_like", "normal", input.shape, Maker("randn_like", options, like=input), generator)
@@ -155,6 +162,7 @@ def _integers(op: str, low: Any, high: Any, shape: Shape, maker: Maker, generato
     return maker.finish(b.add(values if high - low > _INT64_MAX else b.fmod(values, high - low), low))
 
 
+@public(method=False)
 def randint(
     *bounds: Any,
     low: int = 0,
@@ -173,7 +181,7 @@ def randint(
     )
 
 
-@public
+@public(method=False)
 def randint_like(
     input: Tensor,
     low: int = 0,
@@ -189,6 +197,7 @@ def randint_like(
     )
 
 
+@public(method=False)
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers below `n` in random order."""
     maker, shape = Maker("randperm", options, INT64), checked_shape("randperm", n)
@@ -196,6 +205,7 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Op
     return maker.finish(maker.b.argsort(maker.b.random_bits(shape, reserve(shape[0], generator)), 0))
 
 
+@public(method=False)
 def normal(
     mean: Tensor | float = 0.0,
     std: Tensor | float = 1.0,
@@ -262,6 +272,7 @@ def _fill(tensor: Tensor, draw: Callable[[Tensor], Tensor]) -> Tensor:
     return tensor
 
 
+@method()
 def uniform_(
     self: Tensor, a: float = 0.0, b: float = 1.0, /, *, generator: Generator | None = None, **bounds: float
 ) -> Tensor:
@@ -274,6 +285,7 @@ def uniform_(
     return _fill(self, lambda part: rand_like(part, generator=generator) * (high - low) + low)
 
 
+@method()
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with normal values."""
     if not std >= 0:
@@ -281,11 +293,13 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Gen
     return _fill(self, lambda part: randn_like(part, generator=generator) * std + mean)
 
 
+@method()
 def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with 1 with probability `p`, and otherwise with 0."""
     return self.copy_(_coin_flips("bernoulli_", self, p, generator))
 
 
+@method()
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with exponential values of rate `lambd`."""
     require_float("exponential_", self)
@@ -294,6 +308,7 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     return self.copy_((-rand_like(self, dtype=dtypes.float64, generator=generator)).log1p() / -lambd)
 
 
+@method()
 def random_(
     self: Tensor, low: int | None = None, to: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:

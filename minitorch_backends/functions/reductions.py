@@ -208,13 +208,13 @@ def _scan(op: str, input: Tensor, dim: int, dtype: dtypes.dtype | None) -> Tenso
     return _along(op, converted(input, target), dim)
 
 
-@public
+@public(in_place=True)
 def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """Running sums. Integers and bools are added as int64."""
     return _scan("cumsum", input, dim, dtype)
 
 
-@public
+@public(in_place=True)
 def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """Running products. Integers and bools are multiplied as int64."""
     return _scan("cumprod", input, dim, dtype)

@@ -89,6 +89,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return picked(input, dim, where(input.isnan().any(dim, True), largest, middle), keepdim)
 
 
+@public(method=False)
 def searchsorted(
     sorted_sequence: Tensor,
     input: Operand,
@@ -118,6 +119,7 @@ def searchsorted(
     return converted(wrap(b.reshape(found, shape), device), INT32 if out_int32 else INT64)
 
 
+@public(method=False)
 def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """The bucket of each value, between 1-D sorted `boundaries`."""
     if require_tensor("bucketize", "boundaries", boundaries).ndim != 1:
@@ -125,6 +127,7 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
+@public(method=False)
 def isin(elements: Tensor, test_elements: Operand, *, invert: bool = False) -> Tensor:
     """Which of `elements` are among `test_elements`."""
     if not isinstance(test_elements, Tensor):

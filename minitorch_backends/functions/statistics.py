@@ -73,7 +73,7 @@ def std(
     return _moments("std", input, dim, unbiased, keepdim, correction)[0]
 
 
-@public
+@public(method=False)
 def var_mean(
     input: Tensor,
     dim: Dims = None,
@@ -86,7 +86,7 @@ def var_mean(
     return _moments("var_mean", input, dim, unbiased, keepdim, correction)
 
 
-@public
+@public(method=False)
 def std_mean(
     input: Tensor,
     dim: Dims = None,
@@ -111,7 +111,7 @@ def _norm(x: Tensor, order: float, axes: Axes, keepdim: bool) -> Tensor:
     return _power(_power(x.abs(), order).sum(axes, keepdim), 1 / order)
 
 
-@public
+@public("linalg")
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
 ) -> Tensor:
@@ -140,6 +140,7 @@ def norm(
     return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype)
 
 
+@public("linalg", name="norm")
 def linalg_norm(
     A: Tensor,
     ord: float | str | None = None,
@@ -157,6 +158,7 @@ def linalg_norm(
     return norm(A, ord, dim, keepdim, dtype=dtype)
 
 
+@public(method=False, out=False)
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
     """The `p`-norm distance between each row of `x1` and each row of `x2`."""
     dtype = require_float("cdist", require_tensor("cdist", "x1", x1))

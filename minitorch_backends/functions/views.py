@@ -4,13 +4,14 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from minitorch_backends.backend import Axes, Layout, Shape
 from minitorch_backends.backend.compose import span, whole
 from minitorch_backends.backend.levels import without_derivatives
 from minitorch_backends.core import layouts
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.aliases import alias, view_by
+from minitorch_backends.core.calling import attribute, method, public
 from minitorch_backends.core.checks import (
     Dims,
     as_int,
@@ -20,40 +21,18 @@ from minitorch_backends.core.checks import (
     checked_shape,
     distinct_dims,
 )
+from minitorch_backends.core.gradients import set_data
 from minitorch_backends.core.size import Size
-from minitorch_backends.core.storage import owner_of, snapshot, storage_of
+from minitorch_backends.core.storage import lock, snapshot
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
-from minitorch_backends.tape.mode import muted_below
-
-Function = TypeVar("Function", bound=Callable[..., Tensor])
-
-
-def alias(input: Tensor, value: Any, layout: Layout | None) -> Tensor:
-    """A tensor on the storage of `input` that has no base, and so keeps no graph alive."""
-    result = wrap(value, input._backend)
-    storage = result._storage = input._storage or storage_of(input)
-    result._layout = layout
-    storage.add_reader(result)
-    return result
-
-
-def view_by(op: str, input: Tensor, argument: Any, layout: Layout) -> Tensor:
-    """The view that a backend op makes of `input`, where `layout` says the same of the storage."""
-    stack = current_stack()
-    result = alias(input, getattr(stack[input._backend], op)(input._read(), argument), layout)
-    if input._viewed_without_grad or (stack.newest_tape < muted_below.get() and not stack.transformed):
-        result._viewed_without_grad = True
-    else:
-        base = result._base = owner_of(input)
-        result._epoch = base._epoch
-    return result
 
 
 @public
 def detach(input: Tensor) -> Tensor:
     """The same elements, outside the graph."""
-    return alias(input, without_derivatives(input._read()), input._layout)
+    with lock:
+        return alias(input, without_derivatives(input._read()), input._layout)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -91,16 +70,19 @@ def reshape(input: Tensor, *sizes: int | Sequence[int], shape: Sequence[int] | N
     return _reshape("reshape", input, as_ints("reshape", "shape", sizes if shape is None else shape), True)
 
 
+@method()
 def view(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape, never copied."""
     return _reshape("view", self, as_ints("view", "size", sizes if size is None else size), False)
 
 
+@method()
 def view_as(self: Tensor, other: Tensor) -> Tensor:
     """`view` with the shape of `other`."""
     return view(self, other.shape)
 
 
+@method()
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
     """`reshape` with the shape of `other`."""
     return reshape(self, other.shape)
@@ -168,7 +150,7 @@ def permute(input: Tensor, *order: int | Sequence[int], dims: Sequence[int] | No
     return _permute(input, distinct_dims("permute", given, input.ndim))
 
 
-@public
+@public(aliases=["swapaxes"])
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dimensions."""
     rank = input.ndim
@@ -187,11 +169,13 @@ def t(input: Tensor) -> Tensor:
     return reversed_dims(input)
 
 
+@attribute("T")
 def reversed_dims(self: Tensor) -> Tensor:
     """The dimensions in reverse order."""
     return _permute(self, tuple(reversed(range(self.ndim))))
 
 
+@attribute("mT")
 def matrix_transpose(self: Tensor) -> Tensor:
     """The last two dimensions swapped."""
     if self.ndim == 1:
@@ -210,6 +194,7 @@ def movedim(input: Tensor, source: int | Sequence[int], destination: int | Seque
     return _permute(input, tuple(moved[place] if place in moved else next(rest) for place in range(rank)))
 
 
+@method()
 def expand(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
     """Broadcast without copying. A size of -1 keeps that dimension."""
     layout, wanted = layout_of(self), as_ints("expand", "size", sizes if size is None else size)
@@ -223,6 +208,7 @@ def expand(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None
     return view_by("broadcast_to", self, shape, layouts.expanded(layout, shape))
 
 
+@method()
 def expand_as(self: Tensor, other: Tensor) -> Tensor:
     """`expand` to the shape of `other`."""
     return expand(self, other.shape)
@@ -234,6 +220,7 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return expand(input, size)
 
 
+@public(method=False, out=False)
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     """The shape to which all these broadcast."""
     total: Shape = ()
@@ -242,6 +229,7 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     return Size(total)
 
 
+@public(method=False, out=False)
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Each tensor expanded to the shape to which all broadcast."""
     shape = broadcast_shapes(*(require_tensor("broadcast_tensors", "each input", x).shape for x in tensors))
@@ -294,7 +282,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(select(input, axis, position) for position in range(shape[axis]))
 
 
-@public
+@public(method=False)
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Pieces of one size, of which the last may be shorter, or of the sizes listed."""
     shape, axis = _with_axis("split", require_tensor("split", "tensor", tensor), dim)
@@ -312,6 +300,7 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
     return tuple([_piece(tensor, axis, start, stop) for start, stop in itertools.pairwise(edges)])
 
 
+@method(name="split")
 def split_method(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Pieces of one size, of which the last may be shorter, or of the sizes listed."""
     return split(self, split_size, dim)
@@ -348,16 +337,16 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     return view_by("as_strided", input, own, layouts.diagonal(layout_of(input), *where))
 
 
-def reshaping_in_place(function: Function) -> Function:
-    """The `name_` form of a view that keeps every element."""
+def _declare_in_place(function: Callable[..., Tensor]) -> None:
+    """Declare the `name_` form of a view that keeps every element."""
+    op = f"{function.__name__}_"
 
+    @method(name=op)
     @functools.wraps(function)
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def reshaping(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = function(self, *args, **kwargs)
         if self.requires_grad and self.is_leaf and result.requires_grad:
-            raise RuntimeError(
-                f"{function.__name__}_: a leaf that requires grad is being used in an in-place operation"
-            )
+            raise RuntimeError(f"{op}: a leaf that requires grad is being used in an in-place operation")
         if self.requires_grad and not result.requires_grad:
             self.data = result
         else:
@@ -366,4 +355,7 @@ def reshaping_in_place(function: Function) -> Function:
                 self._retain(self._value)
         return self
 
-    return cast(Function, method)
+
+for _view in (squeeze, t, transpose, unsqueeze):
+    _declare_in_place(_view)
+attribute("data", set_data)(detach)

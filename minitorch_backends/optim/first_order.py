@@ -8,7 +8,7 @@ from minitorch_backends.backend.levels import without_derivatives
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import same_device
 from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.core.writes import update_in_place
+from minitorch_backends.core.updates import update_in_place
 from minitorch_backends.dispatch.grad_mode import enable_grad
 from minitorch_backends.functions.creation import tensor
 from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, State

@@ -11,7 +11,7 @@ from minitorch_backends.tape.engine import run_backward
 from minitorch_backends.tape.graph import Node, SelectOutput, Step, TapeArray, recorded
 from minitorch_backends.tape.mode import is_muted, muted_below
 from minitorch_backends.tape.plans import RULES, Plan, Rule
-from minitorch_backends.tape.rules import CONCAT, CONSTANT_OPS
+from minitorch_backends.tape.rules import CONCAT
 
 
 class TapeBackend(Decorator):
@@ -88,7 +88,7 @@ class TapeBackend(Decorator):
                 values[position] = x.inner
                 tagged.append(position)
                 parents.append(x.node)
-        if not tagged or op.name in CONSTANT_OPS or self.level.number < muted_below.get():
+        if not tagged or op.constant or self.level.number < muted_below.get():
             return getattr(self.inner, op.name)(*values)
         rule = RULES.get(op.name)
         if rule is None or (plan := rule.plan(tuple(tagged))) is None:

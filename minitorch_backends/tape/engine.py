@@ -7,6 +7,7 @@ from typing import Any
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.compose import cast, sum_to
 from minitorch_backends.backend.levels import Level
+from minitorch_backends.backend.memory import as_it_was, outdated
 from minitorch_backends.tape.graph import Node, Outputs
 from minitorch_backends.tape.regions import Accumulator, Erase, Patch, write
 
@@ -22,11 +23,6 @@ def after_backward(callback: Callable[[], None]) -> None:
 def current_pass() -> object | None:
     """What identifies the innermost backward pass that this thread or task is in."""
     return _callbacks.get(None)
-
-
-def in_backward() -> bool:
-    """Whether this thread or task is inside a backward pass."""
-    return current_pass() is not None
 
 
 def run_backward(
@@ -81,6 +77,8 @@ def run_backward(
                         f"backward: trying to go through {step.name} a second time, but its saved values were freed. "
                         "Pass retain_graph=True to the first call."
                     )
+                if outdated and step.keeps_arrays:
+                    node.saved = tuple(map(as_it_was, node.saved))
                 try:
                     results = step.run(b, node, grad, wanted, record_on)
                 except Exception as error:

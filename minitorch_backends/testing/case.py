@@ -29,12 +29,6 @@ NUMBERS = (*FLOATS, *INTEGERS)
 BITS = (*INTEGERS, BOOL)
 ALL = (*NUMBERS, BOOL)
 
-_CACHES = {
-    "attention": (1,), "batch_norm": (1, 2), "cross_entropy": (1,), "group_norm": (1, 2), "layer_norm": (1, 2),
-    "lstm": (2, 3),
-}  # fmt: skip
-_OVERWRITTEN = {"sgd_update": (0, 2), "adam_update": (0, 2, 3)}
-
 
 @dataclass(frozen=True)
 class Case:
@@ -59,13 +53,12 @@ class Case:
     @property
     def caches(self) -> tuple[int, ...]:
         """The results that are caches, and so have no derivative."""
-        return _CACHES.get(self.op, ())
+        return OPS[self.op].caches
 
     @property
     def overwritten(self) -> tuple[int, ...]:
         """The arguments that the call gives up."""
-        overwrites = OPS[self.op].parameters[-1] == "overwrite" and self._recipes[-1]
-        return _OVERWRITTEN.get(self.op, (0,)) if overwrites else ()
+        return OPS[self.op].overwritten(self._recipes)
 
     def values(self) -> tuple[Any, ...]:
         """The arguments, with NumPy arrays for arrays."""

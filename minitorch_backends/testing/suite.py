@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from minitorch_backends.backend import OPS, Backend, Decorator, DType
+from minitorch_backends.backend.versions import up_to_date
 from minitorch_backends.config.selection import as_backend
 from minitorch_backends.testing.case import Case
 from minitorch_backends.testing.gradients import gradient_fault
@@ -27,13 +28,13 @@ def check_values(
     backend: str | Backend[Any], *ops: str, large: bool = True, dtypes: Iterable[DType] | None = None
 ) -> None:
     """Raise `AssertionError` unless `backend` agrees with the reference on `cases(*ops, large=..., dtypes=...)`."""
-    backend = as_backend(backend)
+    backend = up_to_date(as_backend(backend))
     _assert_none(backend, faults(backend, cases(*ops, large=large, dtypes=dtypes), value_fault))
 
 
 def check_gradients(backend: str | Backend[Any], *ops: str) -> None:
     """Raise `AssertionError` unless a tape over `backend` gives the ops, or all, right first and second derivatives."""
-    backend = as_backend(backend)
+    backend = up_to_date(as_backend(backend))
     _assert_none(backend, faults(backend, (case for case in cases(*ops) if case.differentiable), gradient_fault))
 
 
@@ -41,7 +42,7 @@ def check_op(
     backend: str | Backend[Any], op: str, *, large: bool = True, dtypes: Iterable[DType] | None = None
 ) -> Verdict:
     """Check the values of one op, and if they are right its gradients, and report instead of raising."""
-    backend, chosen = as_backend(backend), cases(op, large=large, dtypes=dtypes)
+    backend, chosen = up_to_date(as_backend(backend)), cases(op, large=large, dtypes=dtypes)
     found = list(faults(backend, chosen, value_fault))
     found = found or list(faults(backend, (case for case in chosen if case.differentiable), gradient_fault))
     status: Literal["native", "default"] = "native" if is_native(backend, op) else "default"

@@ -9,13 +9,6 @@ from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import FLOAT32, HALVES
 
 _ELIGIBLE = HALVES | {FLOAT32}
-_LOW_PRECISION = frozenset({"attention", "convolution", "convolution_input_grad", "linear", "lstm", "matmul"})
-_FLOAT32_ON_CPU = frozenset({"cross_entropy", "prod"})
-# A GPU's usual half type is float16, whose narrow range these ops would overflow.
-_FLOAT32_ELSEWHERE = _FLOAT32_ON_CPU | {
-    "acos", "asin", "cosh", "cumprod", "cumsum", "exp", "expm1", "log", "log10", "log1p", "log2", "log_softmax",
-    "pow", "rsqrt", "sinh", "softmax", "sum", "tan",
-}  # fmt: skip
 
 
 class AutocastBackend(Decorator):
@@ -28,24 +21,26 @@ class AutocastBackend(Decorator):
     def __init__(self, inner: Backend[Any], dtype: DType | None) -> None:
         super().__init__(inner)
         self.dtype = dtype
-        self._float32_ops = _FLOAT32_ON_CPU if inner.device_type == "cpu" else _FLOAT32_ELSEWHERE
+        self._widened = ("float32",) if inner.device_type == "cpu" else ("float32", "float32 off the cpu")
 
     def intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
         run, arrays = getattr(self.inner, op.name), list(op.arrays(args))
-        if op.name == "batch_norm_inference":
-            del arrays[-2:]  # The statistics are in the accumulator dtype, whatever that of the others.
+        if op.accumulated:
+            arrays = list(
+                op.arrays([None if p in op.accumulated else x for p, x in zip(op.parameters, args, strict=True)])
+            )
         found = {x.dtype for x in arrays} & _ELIGIBLE
         if self.dtype is None and len(found) > 1:
             names = " and ".join(sorted(map(str, found)))
             raise RuntimeError(f"{op.name}: expected all tensors to have the same dtype, but got {names}")
         if self.dtype is None or not found:
             return run(*args)
-        if op.name in _LOW_PRECISION:
+        if op.precision == "low":
             return run(*self._converted(op, args, self.dtype))
-        if op.name in self._float32_ops:
+        if op.precision in self._widened:
             return run(*self._converted(op, args, FLOAT32))
         if len(found) > 1:
-            args = self._converted(op, args, args[0].dtype if op.parameters[-1] == "overwrite" else FLOAT32)
+            args = self._converted(op, args, args[0].dtype if op.writes else FLOAT32)
         return run(*args)
 
     def _converted(self, op: Op, args: tuple[Any, ...], dtype: DType) -> tuple[Any, ...]:

@@ -10,7 +10,6 @@ from minitorch_backends.backend.compose import along, cast, narrow, widen
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.backend.levels import Level, Tagged, settle
 from minitorch_backends.tape.plans import RULES as GRADIENTS
-from minitorch_backends.tape.rules import CONSTANT_OPS
 
 
 class DualArray(Tagged):
@@ -97,13 +96,6 @@ def _log_softmax(call: _Call) -> Any:
     return b.sub(tangent, b.sum(b.mul(tangent, b.exp(widen(b, call.values["out"]))), (call.values["axis"],), True))
 
 
-_LINEAR = frozenset({
-    "as_strided", "as_strided_scatter", "avg_pool", "avg_pool_backward", "broadcast_to", "concat", "copy", "cumsum",
-    "dropout", "flip", "fold", "gather", "getitem", "index_add", "index_select", "max_pool_backward", "mean", "permute",
-    "reshape", "scatter", "scatter_add", "setitem", "sum", "transfer",
-})  # fmt: skip
-"""The ops that are linear in all their float arrays together."""
-
 _RULES: dict[str, Callable[[_Call], Any]] = {
     **{name: _symmetric for name in GRADIENTS if OPS[name].elementwise},
     **dict.fromkeys(("convolution", "convolution_input_grad", "convolution_weight_grad", "linear", "matmul"), _product),
@@ -131,9 +123,9 @@ class DualBackend(Decorator):
         if not any(map(self._owns, op.arrays(args))):
             return run(*args)
         values = op.map_arrays(lambda x: x.inner if self._owns(x) else x, args)
-        if op.name in CONSTANT_OPS or (op.name == "astype" and args[1] not in FLOATS):
+        if op.constant or (op.name == "astype" and args[1] not in FLOATS):
             return run(*values)
-        if op.name in _LINEAR:
+        if op.linear:
             tangents = op.map_arrays(self._tangent, args if self._owns(args[0]) else op.without_overwrite(args))
             return DualArray(run(*values), run(*tangents), self.level)
         if op.name not in _RULES:

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 
 from minitorch_backends.backend import Backend, Decorator, Op, Wanted
 from minitorch_backends.backend.levels import Level, Tagged
+from minitorch_backends.backend.memory import as_it_was
 from minitorch_backends.dispatch.stack import Layers, Stack, current_stack
 from minitorch_backends.tape.engine import after_backward
 from minitorch_backends.tape.graph import Node, Step
-
-# The first may share memory that changes. The second decides shapes, which must not depend on a GPU's rounding.
-_NEVER_REPLAYED = frozenset({"from_numpy", "nonzero"})
 
 
 class _Result:
@@ -96,13 +94,14 @@ class Program:
 
     def run(self, inner: Backend[Any], device: Backend[Any], op: Op, args: tuple[Any, ...]) -> Any:
         """Run an op on `inner`, and write it down."""
-        overwrites = op.parameters[-1] == "overwrite" and args[-1]
+        overwrites = op.overwritten(args)
         if overwrites and (given := self._given.pop(id(args[0]), None)) is not None:
             # The caller gave this array up before it was pinned here, or without asking, as a backward pass does.
-            given.array = inner.copy(given.array)
+            given.array = inner.copy(as_it_was(given.array))
         returned = getattr(inner, op.name)(*args)
         arrays = returned if isinstance(returned, tuple) else (returned,)
-        if overwrites or op.name in _NEVER_REPLAYED:
+        # NumPy's memory may change, and shapes must not depend on a GPU's rounding.
+        if overwrites or op.boundary == "in" or op.sized_by_values:
             # An op that overwrote its argument cannot run twice, so its results count as coming from outside.
             for x in arrays:
                 self._made.pop(id(x), None)
@@ -144,7 +143,7 @@ class Program:
 
         def value_of(operand: _Result | _Given) -> Any:
             if isinstance(operand, _Given) and operand not in values:
-                values[operand] = _restored(operand.array)
+                values[operand] = _restored(as_it_was(operand.array))
             return values[operand]
 
         for (device, op, args, results), spent in self._plan():
@@ -174,7 +173,7 @@ class Recorder(Decorator):
         self._device: Backend[Any] = inner._device if isinstance(inner, Recorder) else inner
 
     def intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
-        if op.name == "to_numpy":
+        if op.boundary == "out":
             return super().intercept(op, args)
         return self._program.run(self.inner, self._device, op, args)
 

@@ -312,7 +312,7 @@ def test_views_leave_nothing_behind():
 
 def test_random_programs_agree_with_writes_that_always_copy(backend):
     class AlwaysPinned(Decorator):
-        def _is_exclusive(self, box):
+        def is_exclusive(self, box):
             return False
 
     for seed in range(60):

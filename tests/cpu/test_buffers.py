@@ -69,10 +69,10 @@ def test_too_much_memory_raises():
 def test_a_pooled_array_is_exclusive_until_something_else_holds_it():
     backend = CpuBackend()
     box = [buffers.empty(MEBIBYTE)]
-    assert backend._is_exclusive(box)
+    assert backend.is_exclusive(box)
     row = box[0][0]
-    assert not backend._is_exclusive(box)
+    assert not backend.is_exclusive(box)
     box = [box[0].reshape(-1)]
-    assert not backend._is_exclusive(box)
+    assert not backend.is_exclusive(box)
     del row
-    assert backend._is_exclusive(box)
+    assert backend.is_exclusive(box)

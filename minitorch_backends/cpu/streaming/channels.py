@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minitorch_backends.backend.arguments import Axes
+from minitorch_backends.backend.compose import inverse
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
 from minitorch_backends.cpu import buffers
 from minitorch_backends.cpu.jit import F32, F64, kernel, present, share
@@ -16,7 +17,7 @@ from minitorch_backends.cpu.jit.vectors import LANES, load, splat, store, total
 from minitorch_backends.cpu.numpy_backend import HostArray
 from minitorch_backends.cpu.streaming.copies import in_order
 from minitorch_backends.cpu.streaming.lanes import SHORT_SUM, wide_zeros
-from minitorch_backends.cpu.streaming.layout import channels_last, inverse
+from minitorch_backends.cpu.streaming.layout import channels_last
 from minitorch_backends.cpu.threads import chunks_for, get_num_threads
 
 _MOST_SAMPLES = 16

@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 from minitorch_backends.backend.arguments import Axes, Shape
+from minitorch_backends.backend.compose import inverse
 from minitorch_backends.backend.dtypes import FLOAT32, DType
 from minitorch_backends.cpu import buffers
 from minitorch_backends.cpu.numpy_backend import HostArray
@@ -18,11 +19,6 @@ def memory_order(shape: Shape, strides: Shape) -> Axes:
     moving = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
     by_stride = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
     return tuple(next(by_stride) if axis in moving else axis for axis in range(len(shape)))
-
-
-def inverse(order: Axes) -> Axes:
-    """The permutation that undoes `order`."""
-    return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
 class Arrangement(NamedTuple):

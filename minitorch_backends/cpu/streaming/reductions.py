@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minitorch_backends.backend.arguments import Axes, Shape
-from minitorch_backends.backend.compose import cast, kept
+from minitorch_backends.backend.compose import cast, inverse, kept
 from minitorch_backends.backend.dtypes import FLOAT32, DType
 from minitorch_backends.cpu import buffers
 from minitorch_backends.cpu.jit import F32, U16, Kernel, emitted, share
@@ -18,7 +18,7 @@ from minitorch_backends.cpu.jit.vectors import LANES, first_lanes, fold, load, s
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend
 from minitorch_backends.cpu.streaming.copies import in_order
 from minitorch_backends.cpu.streaming.lanes import TO_FLOAT32, converts, nan_maximum, nan_minimum, wide
-from minitorch_backends.cpu.streaming.layout import inverse, memory_order, remembered
+from minitorch_backends.cpu.streaming.layout import memory_order, remembered
 from minitorch_backends.cpu.threads import chunks_for
 
 Combine = Callable[[Value, Value], Value]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minitorch_backends.backend.arguments import Axes, Shape
+from minitorch_backends.backend.compose import inverse
 from minitorch_backends.backend.dtypes import FLOAT32
 from minitorch_backends.cpu import buffers
 from minitorch_backends.cpu.jit import F32, I64, Kernel, helper, kernel, present, share
@@ -14,7 +15,7 @@ from minitorch_backends.cpu.jit.vectors import LANES, largest, load, maximum, sp
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend
 from minitorch_backends.cpu.streaming.copies import contiguous, in_order
 from minitorch_backends.cpu.streaming.lanes import wide_zeros
-from minitorch_backends.cpu.streaming.layout import inverse, memory_order, remembered
+from minitorch_backends.cpu.streaming.layout import memory_order, remembered
 from minitorch_backends.cpu.threads import chunks_for
 
 # An exponential costs about as much as moving this many elements.

@@ -6,7 +6,7 @@ from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import checked_dim
 from minitorch_backends.core.promotion import converted, stored_scalar, widened
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor
-from minitorch_backends.core.writes import replace
+from minitorch_backends.core.updates import replace
 from minitorch_backends.functions import pointwise, reductions
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.nn.functional.operands import floats, operands, per_channel

@@ -4,7 +4,7 @@ import math
 
 from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
-from minitorch_backends.core.writes import replace
+from minitorch_backends.core.updates import replace
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.random import rand_like, reserve
 from minitorch_backends.nn.functional.operands import floats

@@ -12,7 +12,7 @@ from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import as_int, as_ints
 from minitorch_backends.core.promotion import common_device, widened
 from minitorch_backends.core.tensor import Tensor, wrap
-from minitorch_backends.core.writes import update_in_place
+from minitorch_backends.core.updates import update_in_place
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.nn.functional.operands import floats
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.core.writes import check_writable
+from minitorch_backends.core.updates import check_writable
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.nn.parameter import Parameter
 

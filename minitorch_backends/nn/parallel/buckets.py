@@ -7,7 +7,7 @@ import numpy as np
 
 from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.tensor import Tensor, wrap
-from minitorch_backends.core.writes import replace
+from minitorch_backends.core.updates import replace
 
 # The first bucket is small, so that the network has work early in the backward pass.
 _FIRST_BUCKET_BYTES = 1 << 20

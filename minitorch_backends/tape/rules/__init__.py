@@ -3,9 +3,4 @@
 from minitorch_backends.tape.rules import elementwise, layers, reductions
 from minitorch_backends.tape.rules.movement import CONCAT
 
-CONSTANT_OPS = frozenset(
-    {"argmax", "argmin", "argsort", "eq", "full_like", "isnan", "le", "lt", "ne", "searchsorted", "to_numpy"}
-)
-"""The ops that take floats and whose results have no gradient."""
-
-__all__ = ["CONCAT", "CONSTANT_OPS", "elementwise", "layers", "reductions"]
+__all__ = ["CONCAT", "elementwise", "layers", "reductions"]

@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from minitorch_backends.backend import Axes, Backend, Layout, Shape, Wanted
-from minitorch_backends.backend.compose import kept, narrow
+from minitorch_backends.backend import Backend, Layout, Shape, Wanted
+from minitorch_backends.backend.compose import inverse, kept, narrow
 from minitorch_backends.backend.levels import Level
 from minitorch_backends.tape.graph import Node, Step
 from minitorch_backends.tape.plans import rule
 from minitorch_backends.tape.regions import Erase, Patch
-
-
-def inverse(axes: Axes) -> Axes:
-    """The permutation that undoes `axes`."""
-    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
 def _zeros(b: Backend[Any], shape: Shape, g: Any) -> Any:

@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 from minitorch_backends.backend import Axes, Backend, Shape
-from minitorch_backends.backend.compose import cast, kept, narrow, widen
+from minitorch_backends.backend.compose import cast, inverse, kept, narrow, widen
 from minitorch_backends.tape.plans import rule
-from minitorch_backends.tape.rules.movement import inverse
 
 
 def _spread(b: Backend[Any], g: Any, axes: Axes, x_shape: Shape) -> Any:

@@ -25,7 +25,7 @@ class BatchBackend(Decorator):
                 if x.level.ended:
                     return self.intercept(op, op.map_arrays(settle, args))
                 batched = batched or x.level is batch
-        if not batched and op.name not in random.RULES:
+        if not batched and not op.random:
             return getattr(self.inner, op.name)(*args)
         if (rule := _RULES.get(op.name)) is not None:
             return rule(Call(op, self, self.inner, batch), *args)

@@ -9,6 +9,7 @@ import numpy as np
 
 from minitorch_backends.backend import Axes, Backend, Decorator, DType, Op, Scalar, Shape
 from minitorch_backends.backend.dtypes import BOOL
+from minitorch_backends.backend.memory import Loan
 from minitorch_backends.backend.programs import Engine, Program
 from minitorch_backends.config.selection import as_backend
 from minitorch_backends.cpu import CpuBackend
@@ -24,8 +25,6 @@ MAX_WAITING = 1024
 _COMPARISONS = frozenset({"eq", "le", "lt", "ne"})
 _LOGICAL = frozenset({"bitwise_and", "bitwise_or", "bitwise_xor"})
 _IN_PARTS = frozenset({"bitwise_not", "isnan"})
-_UPDATED = frozenset({"x", "param", "velocity", "mean", "square"})
-"""The parameters that `overwrite` gives up."""
 
 _broadcast_shapes = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
 
@@ -85,8 +84,8 @@ class FusionBackend(Decorator):
             if isinstance(args[position], (Deferred, list, tuple)):
                 args = op.map_arrays(_value, args)
                 break
-        if op.parameters[-1] == "overwrite" and args[-1] and waiting:
-            self._run_readers([x for name, x in zip(op.parameters, args, strict=True) if name in _UPDATED])
+        if waiting and (overwritten := op.overwritten(args)):
+            self._run_readers([args[position] for position in overwritten])
         return getattr(self.inner, op.name)(*args)
 
     def _run_readers(self, arrays: Sequence[Any]) -> None:
@@ -109,13 +108,13 @@ class FusionBackend(Decorator):
                 self._evaluate(node)
         self.inner.synchronize()
 
-    def _is_exclusive(self, box: list[Any], /) -> bool:
+    def is_exclusive(self, box: list[Any], /) -> bool:
         # Any other holder of the deferred array keeps its node alive, and the node's reference pins the value.
         box[0] = _value(box[0])
-        return self.inner._is_exclusive(box)
+        return self.inner.is_exclusive(box)
 
-    def _borrow(self, x: Any, /) -> Any:
-        return self.inner._borrow(_value(x))
+    def _loan_of(self, x: Any, /) -> Loan | None:
+        return None if type(x) is Deferred else self.inner._loan_of(x)
 
     # Ops that wait
 

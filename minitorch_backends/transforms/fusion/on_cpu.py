@@ -11,7 +11,7 @@ import numpy as np
 
 from minitorch_backends.backend import Axes, DType, Shape
 from minitorch_backends.backend.arguments import row_major_strides
-from minitorch_backends.backend.compose import kept
+from minitorch_backends.backend.compose import inverse, kept
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, INT64
 from minitorch_backends.backend.programs import Program
 from minitorch_backends.cpu import buffers, memory
@@ -21,7 +21,7 @@ from minitorch_backends.cpu.jit.vectors import LANES, first_lanes, fma, load, mi
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend
 from minitorch_backends.cpu.streaming.elementwise import gelu_gradient, silu_gradient, tanh_gate, tanh_gelu_gradient
 from minitorch_backends.cpu.streaming.lanes import nan_maximum, nan_minimum, wide, wide_zeros
-from minitorch_backends.cpu.streaming.layout import arrangement, inverse, memory_order, remembered
+from minitorch_backends.cpu.streaming.layout import arrangement, memory_order, remembered
 from minitorch_backends.cpu.streaming.mapping import load_strided
 from minitorch_backends.cpu.threads import chunks_for
 

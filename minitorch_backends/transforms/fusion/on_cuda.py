@@ -6,6 +6,7 @@ from typing import Any
 
 from minitorch_backends.backend import Axes, DType, Shape
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
+from minitorch_backends.backend.memory import Loan
 from minitorch_backends.backend.programs import Program
 from minitorch_backends.cuda.array import CudaArray, scalar
 from minitorch_backends.cuda.device import Device
@@ -77,7 +78,7 @@ class CudaEngine:
         return x.memory
 
     def may_wait(self, x: CudaArray) -> bool:
-        return not isinstance(x.memory.owner, CudaArray)
+        return not isinstance(x.memory.owner, Loan)
 
     def run(self, program: Program, shape: Shape, inputs: Sequence[Any]) -> Sequence[CudaArray]:
         outputs = [self._device.empty(shape, program.steps[step].dtype) for step in program.stored]

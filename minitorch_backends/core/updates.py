@@ -1,25 +1,23 @@
-"""Writes: in place when nothing pins the storage, and to fresh memory when something does."""
+"""Writes: in place when nothing pins the storage, and to fresh memory when something does.
 
-import functools
+`replace` and `update_in_place` take the storages' lock. The rest need it, and a public function that writes has it.
+"""
+
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
-from typing import cast as cast_type
+from typing import Any, TypeAlias
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.compose import cast
-from minitorch_backends.backend.levels import Tagged, settle, without_data, without_derivatives
+from minitorch_backends.backend.levels import Tagged, settle, with_data, without_data, without_derivatives
 from minitorch_backends.core import layouts
-from minitorch_backends.core.calling import public
-from minitorch_backends.core.checks import check_expands
-from minitorch_backends.core.promotion import kind, stored_scalar, value_on
-from minitorch_backends.core.storage import is_shared_outside, owner_of, storage_of, whole_value
-from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.core.promotion import value_on
+from minitorch_backends.core.storage import is_shared_outside, lock, owner_of, storage_of, whole_value
+from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import BASE_LEVEL, current_stack
 from minitorch_backends.tape.graph import TapeArray
 from minitorch_backends.tape.mode import is_muted
 
-Function = TypeVar("Function", bound=Callable[..., Tensor])
 Update: TypeAlias = Callable[[Backend[Any], Any, bool], Any]
 """Takes the backend, an array and whether it may be overwritten, and returns the new array."""
 
@@ -78,20 +76,17 @@ def update_storage(op: str, tensor: Tensor, update: Update, *sources: Any) -> Te
     for source in sources:
         _check_source(op, tensor, source)
     stack, storage, owner = current_stack(), storage_of(tensor), owner_of(tensor)
-    b = stack[tensor._backend]
-    storage.release()
-    overwrite = not stack.transformed and storage.is_unpinned(tensor._backend)
+    b, claimed = stack[tensor._backend], False
+    if storage.loan is not None or not stack.transformed:
+        claimed = storage.claim(tensor._backend)
+    else:
+        storage.release()
     tags = owner._tags
-    whole = update(b, whole_value(b, owner), overwrite)
-    storage.release()
-    data = without_derivatives(whole)
-    if not overwrite:
-        storage.box[0], storage.lender = data, None
-    elif storage.lender is None:
-        storage.box[0] = data
-    elif owner._layout is not None and tags is not None:
-        # This owner's graph needed a copy of the storage, so the write has not reached the shared memory yet.
-        storage.box[0] = b.setitem(storage.box[0], (), data, True)
+    whole = update(b, whole_value(b, owner), claimed and not stack.transformed)
+    storage.store(b, without_derivatives(whole), claimed)
+    if storage.loan is not None:
+        whole = with_data(without_data(whole), storage.box[0])
+    storage.contended |= not claimed and tensor._layout is not None
     _set_value(owner, tags, whole if owner._layout is None else b.as_strided(whole, owner._layout))
     return tensor
 
@@ -115,18 +110,19 @@ def modify(op: str, tensor: Tensor, update: Update, *sources: Any) -> Tensor:
 
 def replace(op: str, tensor: Tensor, value: Any) -> Tensor:
     """Give `tensor` a new array that was computed from its old one. Where possible, nothing is copied."""
-    if tensor._layout is not None or is_shared_outside(tensor):
-        return write(op, tensor, value)
-    check_writable(op, tensor)
-    _check_source(op, tensor, value)
-    owner, storage = owner_of(tensor), tensor._storage
-    if storage is None:
-        _set_value(owner, without_data(owner._value), value)
-    else:
-        storage.release()
-        storage.box[0] = without_derivatives(value)
-        _set_value(owner, owner._tags, value)
-    return tensor
+    with lock:
+        if tensor._layout is not None or is_shared_outside(tensor):
+            return write(op, tensor, value)
+        check_writable(op, tensor)
+        _check_source(op, tensor, value)
+        owner, storage = owner_of(tensor), tensor._storage
+        if storage is None:
+            _set_value(owner, without_data(owner._value), value)
+        else:
+            storage.release()
+            storage.box[0] = without_derivatives(value)
+            _set_value(owner, owner._tags, value)
+        return tensor
 
 
 def source_value(tensor: Tensor, source: Tensor) -> Any:
@@ -137,79 +133,24 @@ def source_value(tensor: Tensor, source: Tensor) -> Any:
     return b.copy(value) if same_storage or (is_shared_outside(source) and is_shared_outside(tensor)) else value
 
 
-def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
-    """Copy `src`, which may have another dtype or device and must broadcast. `non_blocking` only permits overlap."""
-    if isinstance(src, int | float):
-        return fill_(self, src)
-    shape = self._read().shape
-    check_expands("copy_", require_tensor("copy_", "src", src)._read().shape, shape)
-    value = source_value(self, src)
-    if value.shape != shape:
-        value = current_stack()[self._backend].broadcast_to(value, shape)
-    return write("copy_", self, value)
-
-
-def fill_(self: Tensor, value: Tensor | float) -> Tensor:
-    """Set every element to a number or a 0-d tensor."""
-    if isinstance(value, Tensor):
-        if value.ndim:
-            raise RuntimeError(f"fill_: the value must be a 0-d tensor, got shape {list(value.shape)}")
-        return copy_(self, value)
-    if self._layout is not None and layouts.repeats_elements(self._layout):
-        fill_(self[tuple(slice(None if stride else 1) for stride in self._layout.strides)], value)
-        return self
-    b, dtype = current_stack()[self._backend], self._read().dtype
-    return write(
-        "fill_", self, b.broadcast_to(b.full((), stored_scalar("fill_", value, dtype), dtype), self._read().shape)
-    )
-
-
-@public
-def zero_(input: Tensor) -> Tensor:
-    """Set every element to zero."""
-    return fill_(input, 0)
-
-
-def in_place(function: Function) -> Function:
-    """The `name_` form of a function whose result is new and has the shape of its first argument."""
-    op = function.__name__ + "_"
-
-    @functools.wraps(function)
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        result = function(self, *args, **kwargs)
-        value, shape, dtype = result._read(), self._read().shape, self._read().dtype
-        if value.shape != shape:
-            raise RuntimeError(f"{op}: the result has shape {list(value.shape)}, but the tensor has {list(shape)}")
-        if value.dtype != dtype and kind(value.dtype) > kind(dtype):
-            raise RuntimeError(f"{op}: result type {value.dtype} can't be cast to the tensor's type {dtype}")
-        if value.dtype != dtype or result._backend is not self._backend:
-            return write(op, self, source_value(self, result))
-        return replace(op, self, value)
-
-    method.__name__ = method.__qualname__ = op
-    return cast_type(Function, method)
-
-
 def update_in_place(
     tensors: Sequence[Tensor], function: Callable[[Backend[Any], list[Any], bool], Sequence[Any]]
 ) -> None:
     """Update tensors on one device with `function(backend, arrays, overwrite)`, unrecorded, as an optimizer does."""
     stack, device = current_stack(), tensors[0]._backend
     b = stack[device]
-    storages = [tensor._storage or storage_of(tensor) for tensor in tensors if tensor._layout is None]
-    if stack.transformed or len(storages) < len(tensors):
-        with no_grad():
-            results = function(b, [without_derivatives(tensor._read()) for tensor in tensors], False)
-            for tensor, result in zip(tensors, results, strict=True):
-                replace("update", tensor, result)
-        return
-    for storage in storages:
-        if storage.readers:
-            storage.release()
-        if not storage.is_unpinned(device):
-            storage.box[0], storage.lender = b.copy(storage.box[0]), None
-    results = function(b, [storage.box[0] for storage in storages], True)
-    for position, storage in enumerate(storages):
-        if (result := results[position]) is not storage.box[0]:
-            storage.box[0] = result if storage.lender is None else b.setitem(storage.box[0], (), result, True)
-            storage.release()
+    with lock:
+        storages = [tensor._storage or storage_of(tensor) for tensor in tensors if tensor._layout is None]
+        if stack.transformed or len(storages) < len(tensors):
+            with no_grad():
+                results = function(b, [without_derivatives(tensor._read()) for tensor in tensors], False)
+                for tensor, result in zip(tensors, results, strict=True):
+                    replace("update", tensor, result)
+            return
+        for storage in storages:
+            if not storage.claim(device):
+                storage.store(b, b.copy(storage.box[0]), False)
+        results = function(b, [storage.box[0] for storage in storages], True)
+        for position, storage in enumerate(storages):
+            if (result := results[position]) is not storage.box[0]:
+                storage.store(b, result, True)

@@ -1,0 +1,2 @@
+"""Written by `make generate` from the declarations. Do not edit."""
+

@@ -1,0 +1,33 @@
+"""New tensors on the storage of another."""
+
+from typing import Any
+
+from minitorch_backends.backend import Layout
+from minitorch_backends.core.storage import lock, owner_of, storage_of, unpinning
+from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.tape.mode import muted_below
+
+
+def alias(input: Tensor, value: Any, layout: Layout | None) -> Tensor:
+    """A tensor on the storage of `input` that has no base, and so keeps no graph alive. It needs the `lock`."""
+    result = wrap(value, input._backend)
+    storage = result._storage = input._storage or storage_of(input)
+    result._layout = layout
+    storage.add_reader(result)
+    return result
+
+
+def view_by(op: str, input: Tensor, argument: Any, layout: Layout) -> Tensor:
+    """The view that a backend op makes of `input`, where `layout` says the same of the storage."""
+    stack = current_stack()
+    with lock:
+        result = alias(input, getattr(stack[input._backend], op)(input._read(), argument), layout)
+        if input._viewed_without_grad or (stack.newest_tape < muted_below.get() and not stack.transformed):
+            result._viewed_without_grad = True
+        else:
+            base = result._base = owner_of(input)
+            result._epoch = base._epoch
+            if (storage := result._storage) is not None and storage.contended:
+                result._value = unpinning(result, storage, result._value)
+    return result

@@ -1,0 +1,72 @@
+"""Calls on what backends never see, such as complex and sparse tensors, and classes with `__torch_function__`.
+
+Each kind brings a router, which it switches on when the first of its kind appears. Until then no call looks for any.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeAlias
+
+from minitorch_backends.backend import DType, Shape
+
+
+class Call(NamedTuple):
+    """One call of a public function."""
+
+    name: str
+    """Such as "add", "add_", "linalg.solve", or for an attribute "grad" and, to assign it, "grad="."""
+    function: Callable[..., Any]
+    """The function as users hold it."""
+    body: Callable[..., Any]
+    """What it does for plain tensors. The functions that it calls are routed in turn."""
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def operands(self) -> Iterator[Any]:
+        """The arguments, with each list or tuple opened."""
+        for argument in (*self.args, *self.kwargs.values()):
+            if isinstance(argument, list | tuple):
+                yield from argument
+            else:
+                yield argument
+
+
+Router: TypeAlias = Callable[[Call], Any]
+"""Returns the result, or `NotImplemented` for a call that has nothing of its kind."""
+
+routers: list[Router] = []
+_ranks: dict[Router, int] = {}
+
+
+def switch_on(router: Router, rank: int) -> None:
+    """Offer every call to `router` from now on, after those of a lower rank."""
+    if router not in _ranks:
+        _ranks[router] = rank
+        routers[:] = sorted(_ranks, key=_ranks.__getitem__)
+
+
+def route(call: Call) -> Any:
+    """The result from the first router that takes the call, or else from its body."""
+    for router in routers:
+        if (result := router(call)) is not NotImplemented:
+            return result
+    return call.body(*call.args, **call.kwargs)
+
+
+class Reroute(TypeError):
+    """Raised by a check of arguments that has just switched a router on. The public function then starts again."""
+
+
+class Encoded:
+    """The `_value` of a tensor that is made of other tensors. It answers for the shape and dtype, and no more."""
+
+    __slots__ = ()
+
+    kind: ClassVar[str]
+    """What errors call such a tensor."""
+    shape: Shape
+    dtype: DType
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"this function does not support {self.kind} tensors")
+
+    __array__ = __len__ = __iter__ = _refuse
