@@ -58,10 +58,14 @@ if _TYPE_CHECKING:
         debug,
         distributed,
         distributions,
+        fft,
         func,
         linalg,
         nn,
         optim,
+        signal,
+        sparse,
+        special,
         testing,
         training,
         utils,
@@ -107,8 +111,8 @@ _LAZY_NAMES = {
 }
 
 _SUBMODULES = (
-    "accelerator", "amp", "autograd", "backend", "cuda", "debug", "distributed", "distributions", "func", "linalg",
-    "nn", "optim", "testing", "training", "utils",
+    "accelerator", "amp", "autograd", "backend", "cuda", "debug", "distributed", "distributions", "fft", "func",
+    "linalg", "nn", "optim", "signal", "sparse", "special", "testing", "training", "utils",
 )  # fmt: skip
 
 _calling.load("minitorch_backends.functions")

@@ -1,6 +1,5 @@
 """Writes the stubs through which type checkers and editors see the declared functions. `make generate` runs it."""
 
-import importlib
 import inspect
 import re
 import typing
@@ -48,7 +47,9 @@ def _parameters(function: Callable[..., Any], is_method: bool, takes_out: bool) 
 
 def _lines(name: str, declared: calling.Declared, is_method: bool) -> Iterator[str]:
     source = declared.source
-    if isinstance(declared.value, property):
+    if source is None:
+        yield f"{name} = {declared.home}.{name}"
+    elif isinstance(declared.value, property):
         yield f"{name}: {_annotation(source.__annotations__['return'])}"
     elif source is calling._operator:
         yield f"def {name}(self, other: typing.Any) -> {TENSOR}: ..."
@@ -66,7 +67,6 @@ def stubs() -> dict[str, str]:
     """The text of each stub, by file name."""
     for name in mt.__all__:
         getattr(mt, name)
-    importlib.import_module("minitorch_backends.nn.functional")
     files = {"__init__.pyi": HEADER}
     for namespace, table in calling.DECLARED.items():
         is_method = namespace == calling.METHODS

@@ -8,7 +8,8 @@ import minitorch_backends as mt
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
 MODULES = [
-    "accelerator", "amp", "autograd", "autograd.functional", "cuda", "distributed", "distributions", "func", "linalg",
+    "accelerator", "amp", "autograd", "autograd.functional", "cuda", "distributed", "distributions", "fft", "func",
+    "linalg", "sparse", "special",
     "nn", "nn.functional", "nn.init", "nn.parallel", "nn.utils", "nn.utils.rnn", "optim", "optim.lr_scheduler",
     "utils.checkpoint", "utils.data",
 ]  # fmt: skip

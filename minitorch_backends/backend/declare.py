@@ -16,6 +16,7 @@ class Facts(TypedDict, total=False):
     elementwise: bool
     writes: tuple[str, ...]
     view: bool
+    batched: bool
     caches: tuple[int, ...]
     sized_by_values: bool
     host: bool

@@ -31,6 +31,8 @@ class Op:
     """The parameters whose memory the results may reuse if the last one, `overwrite`, is true."""
     view: bool = False
     """Its result may share memory with its first argument."""
+    batched: bool = False
+    """Its arrays and results may all have the same leading axes, which it keeps apart and no argument counts."""
     caches: tuple[int, ...] = ()
     """The results that exist only for a backward op's kernel."""
     random: bool = False

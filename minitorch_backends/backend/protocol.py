@@ -7,12 +7,16 @@ import numpy as np
 from minitorch_backends.backend.arguments import A, Layout
 from minitorch_backends.backend.attention import AttentionOps
 from minitorch_backends.backend.declare import hook, op
+from minitorch_backends.backend.factorizations import FactorizationOps
 from minitorch_backends.backend.indexing import IndexingOps
 from minitorch_backends.backend.memory import MemoryHooks
 from minitorch_backends.backend.normalization import NormalizationOps
 from minitorch_backends.backend.optimizers import OptimizerOps
 from minitorch_backends.backend.programs import Engine
 from minitorch_backends.backend.recurrent import RecurrentOps
+from minitorch_backends.backend.sparse import SparseOps
+from minitorch_backends.backend.special import SpecialOps
+from minitorch_backends.backend.spectral import SpectralOps
 from minitorch_backends.backend.windows import WindowOps
 
 
@@ -21,6 +25,10 @@ class Backend(
     RecurrentOps[A],
     NormalizationOps[A],
     WindowOps[A],
+    SpectralOps[A],
+    SpecialOps[A],
+    FactorizationOps[A],
+    SparseOps[A],
     IndexingOps[A],
     OptimizerOps[A],
     MemoryHooks[A],

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pkgutil
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, cast, overload
@@ -23,11 +24,12 @@ _OPERANDS = (Tensor, int, float, complex, np.ndarray, np.number, np.bool_)
 
 
 class Declared(NamedTuple):
-    """One public name. `source` is the function whose signature it has."""
+    """One public name. `source` is the function whose signature it has, and `home` the module of any other value."""
 
     value: Any
-    source: Callable[..., Any]
+    source: Callable[..., Any] | None
     takes_out: bool = False
+    home: str = ""
 
 
 DECLARED: defaultdict[str, dict[str, Declared]] = defaultdict(dict)
@@ -181,6 +183,11 @@ def load(package: str) -> None:
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
         if not module.ispkg:
             importlib.import_module(f"{package}.{module.name}")
+
+
+def constant(name: str, value: Any, namespace: str = TOP) -> None:
+    """Declare a public name that is no function of tensors, such as a class. It must be `name` in its own module."""
+    _enter(namespace, name, Declared(value, None, home=sys._getframe(1).f_globals["__name__"]))
 
 
 def exported(namespace: str) -> dict[str, Any]:

@@ -1,6 +1,10 @@
 """The default backend, which joins the families of CPU kernels."""
 
 from minitorch_backends.cpu.dense.backend import DenseKernels
+from minitorch_backends.cpu.factorizations import FactorizationKernels
+from minitorch_backends.cpu.sparse import SparseKernels
+from minitorch_backends.cpu.special import SpecialKernels
+from minitorch_backends.cpu.spectral import SpectralKernels
 from minitorch_backends.cpu.streaming.batch_norm import BatchNormKernels
 from minitorch_backends.cpu.streaming.copies import CopyKernels
 from minitorch_backends.cpu.streaming.elementwise import ElementwiseKernels
@@ -27,6 +31,10 @@ class CpuBackend(
     RandomKernels,
     ReductionKernels,
     SoftmaxKernels,
+    SparseKernels,
+    FactorizationKernels,
+    SpecialKernels,
+    SpectralKernels,
 ):
     """NumPy arrays, with multi-threaded, vectorised kernels for float32. What they lack runs as on `NumpyBackend`."""
 

@@ -5,12 +5,23 @@ from collections.abc import Iterable
 
 from minitorch_backends.backend import OPS, DType
 from minitorch_backends.testing.case import Case
-from minitorch_backends.testing.table import dense, elementwise, moving, reductions, training, windows
+from minitorch_backends.testing.table import (
+    dense,
+    elementwise,
+    factorizations,
+    moving,
+    reductions,
+    sparse,
+    special,
+    spectral,
+    training,
+    windows,
+)
 
 
 @functools.cache
 def _table() -> tuple[Case, ...]:
-    families = (moving, elementwise, reductions, dense, windows, training)
+    families = (moving, elementwise, reductions, dense, windows, training, spectral, special, factorizations, sparse)
     return tuple(case for family in families for case in family.cases())
 
 

@@ -95,6 +95,10 @@ def _nonzero(call: Call, x: Any) -> NoReturn:
     )
 
 
+def _batched(call: Call, *args: Any) -> Any:
+    return call.run(*call.op.map_arrays(call.stacked, args))
+
+
 def _to_numpy(call: Call, x: Any) -> NoReturn:
     raise RuntimeError(
         "vmap: cannot read the values of a batched tensor, as item(), tolist(), numpy() or an `if` on it would. "
@@ -110,6 +114,7 @@ _SHIFTED = (
 
 RULES: dict[str, Rule] = {
     **{name: _elementwise for name, op in OPS.items() if op.elementwise},
+    **{name: _batched for name, op in OPS.items() if op.batched},
     **dict.fromkeys(_SHIFTED, _shifted),
     "as_strided": _strided,
     "as_strided_scatter": _strided,

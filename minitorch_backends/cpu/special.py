@@ -1,0 +1,7 @@
+"""Special functions."""
+
+from minitorch_backends.cpu.numpy_backend import NumpyBackend
+
+
+class SpecialKernels(NumpyBackend):
+    """Special functions."""

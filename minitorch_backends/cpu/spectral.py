@@ -1,0 +1,7 @@
+"""Fourier transforms."""
+
+from minitorch_backends.cpu.numpy_backend import NumpyBackend
+
+
+class SpectralKernels(NumpyBackend):
+    """Fourier transforms."""

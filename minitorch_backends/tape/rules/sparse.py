@@ -1,0 +1,1 @@
+"""Gradients of products with sparse matrices."""

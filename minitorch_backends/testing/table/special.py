@@ -1,0 +1,10 @@
+"""Special functions."""
+
+from collections.abc import Iterator
+
+from minitorch_backends.testing.case import Case
+
+
+def cases() -> Iterator[Case]:
+    """The cases of this family."""
+    yield from ()
