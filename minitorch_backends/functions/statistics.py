@@ -1,29 +1,21 @@
-"""Spreads, norms and distances."""
+"""Spreads and distances."""
 
+# mypy: implicit-reexport
 import math
 from typing import Any
 
-from minitorch_backends.backend import Axes
-from minitorch_backends.backend.levels import Tagged
-from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import Dims, broadcast, reduced_dims
-from minitorch_backends.core.promotion import check_same_dtype, converted, promote, require_float, widened
+from minitorch_backends.core.promotion import check_same_dtype, converted, require_float, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.stack import current_stack, use_stack
-from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.joining import cat
+
+# Pickles of the first release look for the norms here.
+from minitorch_backends.functions.norms import linalg_norm, norm, p_norm, safe_power, vector_norm  # noqa: F401
 
 # The most differences that `cdist` holds at once.
 _CDIST_ELEMENTS = 1 << 22
-
-
-def _power(x: Tensor, exponent: float) -> Tensor:
-    """A power of non-negative values whose gradient at 0 is 0, where a root's would be infinite."""
-    if not isinstance(x._read(), Tagged) or not 0 < exponent < 1:
-        return x**exponent
-    zero = x == 0
-    return where(zero, 0.0, where(zero, 1.0, x) ** exponent)
 
 
 def _moments(
@@ -43,7 +35,7 @@ def _moments(
     deviation = deviation - deviation.mean(axes, True)
     count = math.prod(x.shape[axis] for axis in axes)
     spread = deviation.square().sum(axes, keepdim) / max(count - lost, 0)
-    spread = _power(spread, 0.5) if op.startswith("std") else spread
+    spread = safe_power(spread, 0.5) if op.startswith("std") else spread
     return converted(spread, dtype), converted(mean.reshape(spread.shape), dtype)
 
 
@@ -99,65 +91,6 @@ def std_mean(
     return _moments("std_mean", input, dim, unbiased, keepdim, correction)
 
 
-def _norm(x: Tensor, order: float, axes: Axes, keepdim: bool) -> Tensor:
-    if order == 2:
-        return _power(x.square().sum(axes, keepdim), 0.5)
-    if order == 0:
-        return (x.sign().abs() + x.isnan()).sum(axes, keepdim)
-    if abs(order) == math.inf:
-        return x.abs().amax(axes, keepdim) if order > 0 else x.abs().amin(axes, keepdim)
-    if order == 1:
-        return x.abs().sum(axes, keepdim)
-    return _power(_power(x.abs(), order).sum(axes, keepdim), 1 / order)
-
-
-@public("linalg")
-def vector_norm(
-    x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
-) -> Tensor:
-    """The `ord`-norm of the elements along `dim`. Its gradient at zero is zero."""
-    own = require_float("vector_norm", require_tensor("vector_norm", "x", x))
-    target, axes = dtypes.numpy_dtype("vector_norm", dtype, own), reduced_dims("vector_norm", dim, x.ndim)
-    if promote(own, target) != target:
-        raise RuntimeError(f"vector_norm: dtype {target} cannot hold the input's {own}")
-    if (ord < 0 or ord == math.inf) and not all(x.shape[axis] for axis in axes):
-        raise RuntimeError(f"vector_norm: the {ord} norm of no elements is undefined, got shape {list(x.shape)}")
-    return converted(_norm(widened(converted(x, target)), ord, axes, keepdim), target)
-
-
-@public
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    dtype: dtypes.dtype | None = None,
-) -> Tensor:
-    """`linalg.vector_norm`, where "fro" means 2."""
-    if isinstance(p, str) and p != "fro":
-        raise NotImplementedError(f"norm: p must be a number or 'fro', got {p!r}")
-    return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype)
-
-
-@public("linalg", name="norm")
-def linalg_norm(
-    A: Tensor,
-    ord: float | str | None = None,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    dtype: dtypes.dtype | None = None,
-) -> Tensor:
-    """A vector norm along one dimension, or the Frobenius norm. Other matrix norms are not supported."""
-    count = len(reduced_dims("linalg.norm", dim, require_tensor("linalg.norm", "A", A).ndim))
-    if ord is not None and count != (2 if ord == "fro" else 1):
-        raise NotImplementedError(
-            f"linalg.norm: ord={ord!r} over {count} dimensions is not supported. See vector_norm."
-        )
-    return norm(A, ord, dim, keepdim, dtype=dtype)
-
-
 @public(method=False, out=False)
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
     """The `p`-norm distance between each row of `x1` and each row of `x2`."""
@@ -180,8 +113,10 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
         # The terms cancel, so autocast must not round the product.
         with use_stack(current_stack().for_backward(None)):
             squares = first.square().sum(-1, True) + second.square().sum(-1).unsqueeze(-2) - 2 * (first @ second.mT)
-        return converted(_power(squares.clamp_min(0), 0.5), dtype)
+        return converted(safe_power(squares.clamp_min(0), 0.5), dtype)
     rows = max(_CDIST_ELEMENTS // max(math.prod(batch) * math.prod(x2.shape[-2:]), 1), 1)
     order, last = p if x1.shape[-1] else 1, len(batch) + 2
-    pieces = [_norm(part.unsqueeze(-2) - second.unsqueeze(-3), order, (last,), False) for part in first.split(rows, -2)]
+    pieces = [
+        p_norm(part.unsqueeze(-2) - second.unsqueeze(-3), order, (last,), False) for part in first.split(rows, -2)
+    ]
     return converted(cat(pieces, -2), dtype)
