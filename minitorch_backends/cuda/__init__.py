@@ -10,9 +10,9 @@ from minitorch_backends.backend import Backend, BackendUnavailableError, Decorat
 from minitorch_backends.config.selection import get_backend
 from minitorch_backends.core.devices import DeviceLike, backend_for
 from minitorch_backends.cuda.backend import OPEN_DEVICES, require_compiler
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.errors import KernelError, OutOfMemoryError
 from minitorch_backends.cuda.gpu import GpuRuntime, count_devices
+from minitorch_backends.cuda.state import Device
 from minitorch_backends.functions import random as _random
 
 if TYPE_CHECKING:

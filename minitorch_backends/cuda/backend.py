@@ -5,8 +5,8 @@ import threading
 from typing import TYPE_CHECKING
 
 from minitorch_backends.backend import BackendUnavailableError
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.gpu import GpuRuntime
+from minitorch_backends.cuda.state import Device
 
 if TYPE_CHECKING:
     from minitorch_backends.cuda.ops import CudaBackend

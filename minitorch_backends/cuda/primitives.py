@@ -12,13 +12,13 @@ from minitorch_backends.backend.dtypes import BOOL, DTYPES, FLOATS, INT64
 from minitorch_backends.backend.memory import Loan
 from minitorch_backends.cuda.array import CudaArray, Memory, is_exclusive, positions, scalar
 from minitorch_backends.cuda.backend import open_device
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels import elementwise, indexing, matmul, ordering, totals
 from minitorch_backends.cuda.kernels.elementwise import apply, assign, convert, dense
 from minitorch_backends.cuda.kernels.formulas import FORMULAS
 from minitorch_backends.cuda.kernels.reduction import Reduction
 from minitorch_backends.cuda.launch import planned
 from minitorch_backends.cuda.layout import replace, span_without_overlap
+from minitorch_backends.cuda.state import Device
 
 Value: TypeAlias = CudaArray | Scalar
 _broadcast_shapes = planned(np.broadcast_shapes)

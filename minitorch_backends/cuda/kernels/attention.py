@@ -10,7 +10,6 @@ from typing import NamedTuple
 from minitorch_backends.backend import Counter, Wanted
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, accumulator
 from minitorch_backends.cuda.array import CudaArray, positions, scalar
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula
 from minitorch_backends.cuda.kernels.matmul import matmul, matmul_into
 from minitorch_backends.cuda.kernels.random import dropped, stream
@@ -21,6 +20,7 @@ from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.functions import every, log, where
 from minitorch_backends.cuda.language.pack import Pack, Packs, like
 from minitorch_backends.cuda.launch import Source
+from minitorch_backends.cuda.state import Device
 
 
 class Problem(NamedTuple):

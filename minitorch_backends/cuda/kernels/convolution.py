@@ -7,10 +7,10 @@ from typing import NamedTuple
 from minitorch_backends.backend import Shape, Window
 from minitorch_backends.backend.dtypes import accumulator
 from minitorch_backends.cuda.array import CudaArray
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import cast, full, reshape
 from minitorch_backends.cuda.kernels.matmul import add_bias, matmul, matmul_into
 from minitorch_backends.cuda.kernels.windows import fold_into, unfold_into
+from minitorch_backends.cuda.state import Device
 
 
 class _Piece(NamedTuple):

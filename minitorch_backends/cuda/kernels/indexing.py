@@ -9,12 +9,12 @@ from minitorch_backends.backend import Shape
 from minitorch_backends.backend.dtypes import FLOATS, INT64, accumulator
 from minitorch_backends.cuda.array import NO_CHECK, CudaArray, Virtual, scalar
 from minitorch_backends.cuda.compiler import Kernel, kernel
-from minitorch_backends.cuda.device import Device, IndexErrors
 from minitorch_backends.cuda.kernels.elementwise import assign, cast, convert, dense, plan_loop, writable
 from minitorch_backends.cuda.language.memory import Operand, atomic_add, claim
 from minitorch_backends.cuda.language.threads import Extents, thread_in_grid, unravel
 from minitorch_backends.cuda.launch import Plan, Slot, layouts, planned
 from minitorch_backends.cuda.layout import Strided, replace
+from minitorch_backends.cuda.state import Device, IndexErrors
 
 _OP, _VALUE, _SIZE, _LATEST_CHECK = IndexErrors.OP, IndexErrors.VALUE, IndexErrors.SIZE, IndexErrors.LATEST_CHECK
 

@@ -5,7 +5,6 @@ import math
 from minitorch_backends.backend import Wanted
 from minitorch_backends.backend.dtypes import DType, accumulator
 from minitorch_backends.cuda.array import CudaArray, scalar
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula, apply, cast
 from minitorch_backends.cuda.kernels.reduction import Reduction, no_results, reduce, reduce_and_rewrite, state_itself
 from minitorch_backends.cuda.kernels.totals import add_pairs
@@ -13,6 +12,7 @@ from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.functions import rsqrt, where
 from minitorch_backends.cuda.language.pack import Pack, Packs, like
 from minitorch_backends.cuda.launch import Source
+from minitorch_backends.cuda.state import Device
 
 Gradients = tuple[CudaArray | None, CudaArray | None, CudaArray | None]
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from minitorch_backends.backend import AdamStep, SgdStep
 from minitorch_backends.cuda.array import CudaArray, scalar
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula, apply_into
 from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.functions import sqrt, where
 from minitorch_backends.cuda.language.pack import Pack, Packs
+from minitorch_backends.cuda.state import Device
 
 
 @device_function

@@ -7,13 +7,13 @@ from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import FLOATS, INT64, accumulator
 from minitorch_backends.cuda.array import CudaArray, positions
 from minitorch_backends.cuda.compiler import Kernel, kernel
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import assign, reshape
 from minitorch_backends.cuda.kernels.formulas import FORMULAS
 from minitorch_backends.cuda.language.memory import Operand
 from minitorch_backends.cuda.language.pack import Pack, split
 from minitorch_backends.cuda.language.threads import Extents, steps, thread_in_grid, unravel
 from minitorch_backends.cuda.launch import launch_over
+from minitorch_backends.cuda.state import Device
 
 _CHUNK = 32
 """The elements that one thread scans in sequence."""

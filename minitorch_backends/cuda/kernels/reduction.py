@@ -17,13 +17,13 @@ from minitorch_backends.backend.compose import kept
 from minitorch_backends.backend.dtypes import FLOATS, INT64, accumulator
 from minitorch_backends.cuda.array import CudaArray
 from minitorch_backends.cuda.compiler import Kernel
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula
 from minitorch_backends.cuda.language.memory import Operands, load_all, store_all
 from minitorch_backends.cuda.language.pack import lane_of, spread
 from minitorch_backends.cuda.language.threads import BLOCK, Extents, exchange, steps, thread_in_grid, unravel
 from minitorch_backends.cuda.launch import Loop, Plan, Source, layouts, planned
 from minitorch_backends.cuda.layout import Axis, Strided, loop_axes, merge
+from minitorch_backends.cuda.state import Device
 
 _GENERIC_RANK = 3
 _WARP = 32

@@ -2,7 +2,6 @@
 
 from minitorch_backends.backend.dtypes import INT64, accumulator
 from minitorch_backends.cuda.array import CudaArray, positions, scalar
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula, full
 from minitorch_backends.cuda.kernels.reduction import Reduction, no_results, reduce, reduce_and_rewrite, state_itself
 from minitorch_backends.cuda.kernels.totals import DOT, SUM, add_pairs
@@ -10,6 +9,7 @@ from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.functions import exp, log, where
 from minitorch_backends.cuda.language.pack import Pack, Packs, like
 from minitorch_backends.cuda.launch import Source
+from minitorch_backends.cuda.state import Device
 
 
 @Formula

@@ -7,13 +7,13 @@ from minitorch_backends.backend import Axes, Scalar
 from minitorch_backends.backend.compose import kept
 from minitorch_backends.backend.dtypes import INT64
 from minitorch_backends.cuda.array import CudaArray, positions, scalar
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula, full
 from minitorch_backends.cuda.kernels.formulas import FORMULAS
 from minitorch_backends.cuda.kernels.reduction import Reduction, reduce, state_itself
 from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.functions import where
 from minitorch_backends.cuda.language.pack import Pack, Packs
+from minitorch_backends.cuda.state import Device
 
 
 def _folding(name: str, operation: str) -> Reduction:

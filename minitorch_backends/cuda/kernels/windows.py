@@ -11,13 +11,13 @@ from minitorch_backends.backend.arguments import row_major_strides
 from minitorch_backends.backend.dtypes import INT32
 from minitorch_backends.cuda.array import CudaArray, scalar
 from minitorch_backends.cuda.compiler import Kernel, kernel
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.functions import every, lane_product, lane_sum, where
 from minitorch_backends.cuda.language.memory import Operand
 from minitorch_backends.cuda.language.pack import Pack, Packs, leading, trailing
 from minitorch_backends.cuda.language.threads import Extents, quotient, steps, thread_in_grid, unravel
 from minitorch_backends.cuda.launch import Lanes, Source, extents, launch_over, planned
+from minitorch_backends.cuda.state import Device
 
 Geometry: TypeAlias = tuple[Any, ...]
 """In a kernel's annotations: a tuple with the members named below."""

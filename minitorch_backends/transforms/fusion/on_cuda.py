@@ -9,7 +9,6 @@ from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
 from minitorch_backends.backend.memory import Loan
 from minitorch_backends.backend.programs import Program
 from minitorch_backends.cuda.array import CudaArray, scalar
-from minitorch_backends.cuda.device import Device
 from minitorch_backends.cuda.kernels.elementwise import Formula, apply_into
 from minitorch_backends.cuda.kernels.formulas import FORMULAS
 from minitorch_backends.cuda.kernels.reduction import Reduction, reduce
@@ -17,6 +16,7 @@ from minitorch_backends.cuda.kernels.totals import SUM
 from minitorch_backends.cuda.language.extend import F32, Code, Site, builtin, call
 from minitorch_backends.cuda.language.pack import common_type, gather_lanes, lanes
 from minitorch_backends.cuda.launch import Source
+from minitorch_backends.cuda.state import Device
 
 
 def _rounded(name: str) -> Callable[..., Any]:
