@@ -57,12 +57,12 @@ def machine(monkeypatch, cublas):
         "load_nvidia_dynamic_lib",
         lambda name: SimpleNamespace(abs_path=cublas._name) if name == "cublas" else find(name),
     )
-    mt.cuda._count_gpus.cache_clear()
+    mt.accelerator.cuda._count_gpus.cache_clear()
     with mt.use_backend("numpy"), mock.patch.dict(OPEN_DEVICES, clear=True), mock.patch.dict(registry._started):
         for spec in [spec for spec in registry._started if "cuda" in str(spec)]:
             del registry._started[spec]
         yield install
-    mt.cuda._count_gpus.cache_clear()
+    mt.accelerator.cuda._count_gpus.cache_clear()
 
 
 def test_the_real_libraries_have_the_names_that_are_called():

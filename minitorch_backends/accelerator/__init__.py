@@ -1,8 +1,8 @@
 """The names of `torch.accelerator`. The one kind of accelerator is CUDA."""
 
+from minitorch_backends.accelerator.cuda import current_device as current_device_index
+from minitorch_backends.accelerator.cuda import device_count, is_available, synchronize
 from minitorch_backends.core.devices import device
-from minitorch_backends.cuda import current_device as current_device_index
-from minitorch_backends.cuda import device_count, is_available, synchronize
 
 __all__ = ["current_accelerator", "current_device_index", "device_count", "is_available", "synchronize"]
 
