@@ -63,6 +63,8 @@ class Backend(
     @op(boundary="between", linear=True, exact=True)
     def transfer(self, x: A, source: "Backend[Any]", target: "Backend[Any]", /) -> Any:
         """Copy `x` from the device of `source`, which this backend runs on, to that of `target`."""
+        if target.device_type == "meta":
+            return target.full(x.shape, False, x.dtype)
         return target.from_numpy(np.array(self.to_numpy(x), order="C"))
 
     @hook()

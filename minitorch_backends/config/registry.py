@@ -17,6 +17,7 @@ Factory = Callable[..., Backend[Any]]
 _BUILT_IN = {
     "cpu": "minitorch_backends.cpu:CpuBackend",
     "numpy": "minitorch_backends.cpu.numpy_backend:NumpyBackend",
+    "meta": "minitorch_backends.backend.meta:MetaBackend",
     "cuda": "minitorch_backends.cuda.backend:create",
     "cuda-emulated": "minitorch_backends.cuda.backend:create_emulated",
     "fusion": "minitorch_backends.transforms.fusion:FusionBackend",

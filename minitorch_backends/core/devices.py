@@ -1,17 +1,25 @@
 """Devices as users name them, and the backends that they stand for."""
 
-from typing import Any, TypeAlias
+from contextvars import ContextVar
+from typing import Any, Self, TypeAlias
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.config.registry import factory_for
 from minitorch_backends.config.selection import as_backend, get_backend, set_backend
 from minitorch_backends.config.spec import parse
 
+# Programs name these to ask about them. Only a tensor there needs a backend of that name.
+_TYPES = frozenset({"cpu", "cuda", "hpu", "lazy", "mps", "mtia", "npu", "privateuseone", "xla", "xpu"})
+
+_for_blocks: ContextVar[tuple[Backend[Any], ...]] = ContextVar("devices", default=())
+_meta_for_process: Backend[Any] | None = None
+
 
 class device:
-    """Where a tensor lives: "cpu", "cuda", "cuda:1", or the name of any registered backend.
+    """Where a tensor lives: "cpu", "cuda", "cuda:1", "meta", or the name of any registered backend.
 
     The device of a tensor also remembers its backend, so `device=x.device` always gives a tensor that works with `x`.
+    In a `with` block, it is where new tensors go.
     """
 
     type: str
@@ -27,11 +35,18 @@ class device:
         text = f"cuda:{type}" if isinstance(type, int) else type if index is None else f"{type}:{index}"
         try:
             spec = parse(text)
-            if spec.name not in ("cpu", "cuda"):
+            if spec.name not in _TYPES:
                 factory_for(spec.name)
         except ValueError as error:
             raise RuntimeError(f"device: {error}") from None
         self.type, self.index = str(spec._replace(device_index=None)), spec.device_index
+
+    def __enter__(self) -> Self:
+        _for_blocks.set((*_for_blocks.get(), backend_for(self)))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _for_blocks.set(_for_blocks.get()[:-1])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
@@ -62,7 +77,7 @@ def device_of(backend: Backend[Any]) -> device:
 def backend_for(where: DeviceLike) -> Backend[Any]:
     """The backend for a `device=` argument. "cpu" and "cuda" mean the selected backend, if it is of that type."""
     if where is None:
-        return get_backend()
+        return blocks[-1] if (blocks := _for_blocks.get()) else _meta_for_process or get_backend()
     if isinstance(where, str | int):
         where = device(where)
     if not isinstance(where, device):
@@ -84,9 +99,14 @@ def same_device(first: Backend[Any], second: Backend[Any]) -> bool:
 
 def get_default_device() -> device:
     """Where new tensors go."""
-    return device_of(get_backend())
+    return device_of(backend_for(None))
 
 
 def set_default_device(device: DeviceLike) -> None:
     """Choose where new tensors go, for the whole process."""
-    set_backend(backend_for("cpu" if device is None else device))
+    global _meta_for_process
+    backend = backend_for("cpu" if device is None else device)
+    # "meta" leaves the selected backend alone, so that "cpu" goes on meaning the same one.
+    _meta_for_process = backend if backend.device_type == "meta" else None
+    if _meta_for_process is None:
+        set_backend(backend)

@@ -45,8 +45,8 @@ def untagged(tensor: Tensor) -> Tensor:
 
 
 def holds_everywhere(condition: Tensor) -> bool:
-    """Whether a mask is all true, for every member of a vmap batch too."""
-    return bool(untagged(condition).all())
+    """Whether a mask is all true, for every member of a vmap batch too. A meta tensor passes every check."""
+    return condition.is_meta or bool(untagged(condition).all())
 
 
 @method()

@@ -93,10 +93,10 @@ def describe(self: Tensor) -> str:
     """The elements, and whatever about the tensor is not the default."""
     if isinstance(without_derivatives(self._read()), Tagged):
         return f"batched(size={tuple(self.shape)}, members={describe(untagged(self))})"
-    parts = [_elements(self) if self.numel() else "[]"]
+    parts = ["..." if self.is_meta else _elements(self) if self.numel() else "[]"]
     if not self.is_cpu:
         parts.append(f"device='{self.device}'")
-    if not self.numel() and self.ndim != 1:
+    if self.is_meta or (not self.numel() and self.ndim != 1):
         parts.append(f"size={tuple(self.shape)}")
     if self.dtype not in (dtypes.get_default_dtype(), *((dtypes.int64, dtypes.bool) if self.numel() else ())):
         parts.append(f"dtype={self.dtype}")
@@ -108,4 +108,6 @@ def describe(self: Tensor) -> str:
 @method(name="__format__")
 def formatted(self: Tensor, format_spec: str) -> str:
     """A 0-d tensor formats as its number."""
-    return format(self.item(), format_spec) if not self.ndim else object.__format__(self, format_spec)
+    return (
+        format(self.item(), format_spec) if not self.ndim and not self.is_meta else object.__format__(self, format_spec)
+    )

@@ -86,6 +86,11 @@ class Tensor(Methods):
         return self._backend.device_type == "cpu"
 
     @property
+    def is_meta(self) -> bool:
+        """Whether the tensor has a shape and a dtype, but no values."""
+        return self._backend.device_type == "meta"
+
+    @property
     def is_sparse(self) -> bool:
         """False: every tensor is dense."""
         return False
