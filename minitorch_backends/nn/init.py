@@ -61,6 +61,8 @@ def trunc_normal_(
     """Normal values, given that they lie between `a` and `b`."""
     if not a <= b:
         raise ValueError(f"trunc_normal_: expected a <= b, got {a} and {b}")
+    if tensor.device.type == "meta":
+        return tensor
     outside = (normal_(tensor, mean, std, generator) < a) | (tensor > b)
     if count := int(outside.sum()):
         # Inverting the distribution function is slow, so only the misses take that way. It is accurate below the
@@ -152,6 +154,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     """A random matrix with orthonormal rows or columns, times `gain`. Later dimensions count as columns."""
     if tensor.ndim < 2:
         raise ValueError(f"orthogonal_: expected at least 2 dimensions, got shape {list(tensor.shape)}")
+    if tensor.device.type == "meta":
+        return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     tall = randn(
         max(rows, columns), min(rows, columns), generator=generator, dtype=dtypes.float64, device=tensor.device

@@ -1,6 +1,8 @@
 """Mistakes that are easy to make in a layer, each with the right value worked out by hand."""
 
 import math
+import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -222,3 +224,62 @@ def test_a_shared_gradient_is_clipped_once():
     with pytest.raises(RuntimeError, match="norm of inf"):
         nn.utils.clip_grad_norm_(model.parameters(), 1, error_if_nonfinite=True)
     check(model[0].weight.grad, [[INF, 0.8]])
+
+
+@pytest.mark.parametrize("wrap", [lambda y: {"y": y}, lambda y: [y], lambda y: SimpleNamespace(y=y), lambda y: None])
+def test_a_backward_hook_warns_of_an_output_that_it_cannot_watch(wrap):
+    kept, calls, x = [], [], leaf([1, 2])
+
+    class Wrapping(nn.Module):
+        def forward(self, x):
+            kept.append(x * 3)
+            kept.append(wrap(kept[0]))
+            return kept[1]
+
+    module = Wrapping()
+    module.register_full_backward_hook(lambda *args: calls.append(args))
+    with pytest.warns(UserWarning, match="backward hooks are not called"):
+        assert module(x) is kept[1]
+    kept[0].sum().backward()
+    assert (x.grad.tolist(), calls) == ([3, 3], [])
+
+
+def test_a_packed_sequence_derives_the_order_that_undoes_its_sort():
+    rnn, items = nn.utils.rnn, [mt.randn(length, 2) for length in (1, 4, 2)]
+    packed = rnn.pack_sequence(items, enforce_sorted=False)
+    again = rnn.PackedSequence(packed.data, packed.batch_sizes, packed.sorted_indices)
+    assert again.unsorted_indices.tolist() == again.double().unsorted_indices.tolist() == [2, 0, 1]
+    assert all(map(mt.equal, rnn.unpack_sequence(again), items))
+    layer = nn.GRU(2, 3)
+    check(layer(again)[1][0], mt.cat([layer(item)[1] for item in items]).detach().numpy())
+
+
+@pytest.mark.parametrize("bad", [NAN, INF])
+@pytest.mark.parametrize(("mode", "reached"), [("bilinear", [0]), ("bicubic", [0, 1])])
+def test_an_antialiased_resize_keeps_a_bad_pixel_within_its_filter(mode, reached, bad):
+    x = mt.ones(1, 1, 1, 16)
+    x[..., 0] = bad
+    out = F.interpolate(x, (1, 4), mode=mode, antialias=True).flatten()
+    assert (~out.isfinite()).nonzero().flatten().tolist() == reached
+    check(out[0], bad)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_an_antialiased_resize_leaves_an_axis_of_unchanged_size(mode):
+    rows = mt.arange(19.0).view(1, 1, 19, 1)
+    out = F.interpolate(rows.expand(1, 1, 19, 4), scale_factor=(1.04, 0.5), mode=mode, antialias=True)
+    check(out, rows.expand(1, 1, 19, 2).numpy())
+
+
+def test_to_empty_keeps_the_parameters_and_moves_them():
+    model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3))
+    weight = model[0].weight
+    assert model.to_empty(device="numpy", recurse=False)[1].running_var.tolist() == [1, 1, 1]
+    model.to_empty(device="numpy")
+    assert model[0].weight is weight and weight.requires_grad
+    assert {tensor._backend.name for tensor in model.state_dict().values()} == {"numpy"}
+
+
+def test_a_declared_function_pickles_under_its_old_path():
+    assert pickle.loads(b"cminitorch_backends.nn.functional.activations\nrelu\n.") is F.relu
+    assert all(pickle.loads(pickle.dumps(getattr(F, name))) is getattr(F, name) for name in F.__all__)

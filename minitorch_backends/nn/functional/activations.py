@@ -3,6 +3,7 @@
 import warnings
 
 from minitorch_backends.core import dtypes
+from minitorch_backends.core.calling import constant, public
 from minitorch_backends.core.checks import checked_dim
 from minitorch_backends.core.promotion import converted, stored_scalar, widened
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor
@@ -15,6 +16,10 @@ from minitorch_backends.nn.functional.operands import floats, operands, per_chan
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
 
+sigmoid, tanh = pointwise.sigmoid, pointwise.tanh
+constant("sigmoid", sigmoid, "nn.functional")
+constant("tanh", tanh, "nn.functional")
+
 
 def _wide(op: str, input: Tensor) -> Tensor:
     return widened(floats(op, input))
@@ -25,12 +30,14 @@ def _finish(op: str, input: Tensor, result: Tensor, inplace: bool = False) -> Te
     return replace(op, input, result._read()) if inplace else result
 
 
+@public("nn.functional")
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
     result = pointwise.relu(input)
     return replace("relu", input, result._read()) if inplace else result
 
 
+@public("nn.functional")
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`input` times the normal distribution function, or times its "tanh" approximation."""
     if approximate not in ("none", "tanh"):
@@ -38,17 +45,20 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return apply("gelu", floats("gelu", input), approximate == "tanh")
 
 
+@public("nn.functional")
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`."""
     return _finish("silu", input, apply("silu", floats("silu", input)), inplace)
 
 
+@public("nn.functional")
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`input`, scaled by `negative_slope` where it is not positive."""
     x = _wide("leaky_relu", input)
     return _finish("leaky_relu", input, where(x > 0, x, x * negative_slope), inplace)
 
 
+@public("nn.functional")
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with one learned slope, or one for each channel."""
     _, x, slopes = operands("prelu", floats("prelu", input), require_tensor("prelu", "weight", weight))
@@ -67,11 +77,13 @@ def _exponential_unit(x: Tensor, alpha: float, rate: float = 1.0) -> Tensor:
     return where(positive, x, (exponent if rate == 1 else exponent * rate).expm1() * alpha)
 
 
+@public("nn.functional")
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` where it is positive, and `alpha * (exp(input) - 1)` elsewhere."""
     return _finish("elu", input, _exponential_unit(_wide("elu", input), alpha), inplace)
 
 
+@public("nn.functional")
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` where it is positive, and `alpha * (exp(input / alpha) - 1)` elsewhere."""
     if not alpha:
@@ -79,11 +91,13 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _finish("celu", input, _exponential_unit(_wide("celu", input), alpha, 1 / alpha), inplace)
 
 
+@public("nn.functional")
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
     return _finish("selu", input, _exponential_unit(_wide("selu", input), _SELU_ALPHA) * _SELU_SCALE, inplace)
 
 
+@public("nn.functional")
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` clamped to a range, with no gradient at its ends."""
     if min_val > max_val:
@@ -95,22 +109,26 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     return _finish("hardtanh", input, where(input <= low, low, where(input >= high, high, input)), inplace)
 
 
+@public("nn.functional")
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """`input` clamped to [0, 6]."""
     return hardtanh(input, 0.0, 6.0, inplace)
 
 
+@public("nn.functional")
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """`relu6(input + 3) / 6`."""
     return _finish("hardsigmoid", input, (hardtanh(_wide("hardsigmoid", input), -3.0, 3.0) + 3) / 6, inplace)
 
 
+@public("nn.functional")
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * hardsigmoid(input)`."""
     x = _wide("hardswish", input)
     return _finish("hardswish", input, x * hardsigmoid(x), inplace)
 
 
+@public("nn.functional")
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or just `input` where `beta * input` is above `threshold`."""
     x = _wide("softplus", input)
@@ -118,6 +136,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return _finish("softplus", input, where(scaled > threshold, x, logsigmoid(-scaled) / -beta))
 
 
+@public("nn.functional")
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(input))`, without overflow."""
     x = _wide("logsigmoid", input)
@@ -125,27 +144,32 @@ def logsigmoid(input: Tensor) -> Tensor:
     return _finish("logsigmoid", input, where(negative, x, 0.0) - where(negative, x, -x).exp().log1p())
 
 
+@public("nn.functional")
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * tanh(softplus(input))`."""
     x = _wide("mish", input)
     return _finish("mish", input, x * (-logsigmoid(-x)).tanh(), inplace)
 
 
+@public("nn.functional")
 def softsign(input: Tensor) -> Tensor:
     """`input / (1 + abs(input))`."""
     return input / (pointwise.abs(input) + 1)
 
 
+@public("nn.functional")
 def tanhshrink(input: Tensor) -> Tensor:
     """`input - tanh(input)`."""
     return input - pointwise.tanh(input)
 
 
+@public("nn.functional")
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """`input`, with 0 for all that is within `lambd` of 0."""
     return where(floats("hardshrink", input).abs() <= lambd, 0.0, input)
 
 
+@public("nn.functional")
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """`input`, moved toward 0 by up to `lambd`."""
     if lambd < 0:
@@ -154,12 +178,14 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return _finish("softshrink", input, where(x.abs() <= lambd, 0.0, x - x.sign() * lambd))
 
 
+@public("nn.functional")
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`input`, with `value` for all that is at most `threshold`."""
     low = require_tensor("threshold", "input", input) <= threshold
     return _finish("threshold", input, input.masked_fill(low, value), inplace)
 
 
+@public("nn.functional")
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second."""
     x = _wide("glu", input)
@@ -173,20 +199,23 @@ def _softmax_dim(op: str, input: Tensor, dim: int | None) -> int:
     if dim is not None:
         return dim
     dim = 0 if require_tensor(op, "input", input).ndim in (0, 1, 3) else 1
-    warnings.warn(f"{op}: no dim was given, so dimension {dim} is used. Pass dim to choose.", stacklevel=3)
+    warnings.warn(f"{op}: no dim was given, so dimension {dim} is used. Pass dim to choose.", stacklevel=4)
     return dim
 
 
+@public("nn.functional")
 def softmax(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """`exp(input)`, scaled to sum to 1 along `dim`."""
     return reductions.softmax(input, _softmax_dim("softmax", input, dim), dtype)
 
 
+@public("nn.functional")
 def softmin(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """`softmax(-input)`."""
     return reductions.softmax(pointwise.neg(input), _softmax_dim("softmin", input, dim), dtype)
 
 
+@public("nn.functional")
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """`log(softmax(input))`, without underflow."""
     return reductions.log_softmax(input, _softmax_dim("log_softmax", input, dim), dtype)

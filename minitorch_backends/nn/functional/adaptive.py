@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend import Shape
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import checked_shape
 from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor
@@ -73,31 +74,37 @@ def adaptive_max_pool(rank: int, input: Tensor, output_size: OutputSize, return_
     return (result[0], tensor(origins, device=input.device).take(result[1])) if return_indices else result
 
 
+@public("nn.functional")
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
     """The means of windows that divide `[N, C, L]` as evenly as possible."""
     return adaptive_avg_pool(1, input, output_size)
 
 
+@public("nn.functional")
 def adaptive_max_pool1d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """The maxima of the windows of `adaptive_avg_pool1d`, and with `return_indices` their positions."""
     return adaptive_max_pool(1, input, output_size, return_indices)
 
 
+@public("nn.functional")
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
     """The means of windows that divide `[N, C, H, W]` as evenly as possible."""
     return adaptive_avg_pool(2, input, output_size)
 
 
+@public("nn.functional")
 def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """The maxima of the windows of `adaptive_avg_pool2d`, and with `return_indices` their positions."""
     return adaptive_max_pool(2, input, output_size, return_indices)
 
 
+@public("nn.functional")
 def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
     """The means of windows that divide `[N, C, D, H, W]` as evenly as possible."""
     return adaptive_avg_pool(3, input, output_size)
 
 
+@public("nn.functional")
 def adaptive_max_pool3d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """The maxima of the windows of `adaptive_avg_pool3d`, and with `return_indices` their positions."""
     return adaptive_max_pool(3, input, output_size, return_indices)

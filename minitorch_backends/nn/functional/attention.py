@@ -6,6 +6,7 @@ from typing import Any
 from minitorch_backends.backend import Shape
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import broadcast, check_expands
 from minitorch_backends.core.promotion import check_same_dtype, common_device
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
@@ -16,6 +17,7 @@ from minitorch_backends.nn.functional.operands import floats, operands
 _OP = "scaled_dot_product_attention"
 
 
+@public("nn.functional")
 def scaled_dot_product_attention(
     query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0,
     is_causal: bool = False, *, scale: float | None = None, enable_gqa: bool = False,

@@ -4,6 +4,7 @@ from typing import Any
 
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.dtypes import INT64, UINT8
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int
 from minitorch_backends.core.promotion import check_same_dtype, common_device, common_dtype, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
@@ -47,6 +48,7 @@ def _picked(scores: Tensor, classes: Tensor, weight: Tensor | None, ignore: int)
     return where(counted, losses * shares, 0.0), shares.sum()
 
 
+@public("nn.functional")
 def nll_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None,
     ignore_index: int = -100, reduce: bool | None = None, reduction: str = "mean",
@@ -60,6 +62,7 @@ def nll_loss(
     return reduced(losses, reduction, input._read().dtype, total)
 
 
+@public("nn.functional")
 def cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None,
     ignore_index: int = -100, reduce: bool | None = None, reduction: str = "mean", label_smoothing: float = 0.0,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from minitorch_backends.backend import Shape, Window
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, as_ints, checked_shape
 from minitorch_backends.core.promotion import stored_scalar
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
@@ -13,6 +14,7 @@ from minitorch_backends.nn.functional.operands import floats, is_unbatched, per_
 from minitorch_backends.nn.functional.windows import sliding
 
 
+@public("nn.functional")
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """Add elements before and after the last dimension, then the one before it, and so on. Negative amounts remove.
 
@@ -67,6 +69,7 @@ def _patches(op: str, sizes: Shape, kernel_size: Sizes, dilation: Sizes, padding
     )  # fmt: skip
 
 
+@public("nn.functional")
 def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor:
     """The patches of `[N, C, H, W]`, as the columns of `[N, C * taps, patches]`."""
     if is_unbatched("unfold", input, 2):
@@ -77,6 +80,7 @@ def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Size
     return apply("unfold", input, window, stored_scalar("unfold", 0, input._read().dtype)).flatten(3).flatten(1, 2)
 
 
+@public("nn.functional")
 def fold(
     input: Tensor, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
@@ -100,6 +104,7 @@ def _image_shape(op: str, input: Tensor, factor: int) -> Shape:
     return input.shape
 
 
+@public("nn.functional")
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """`[..., C * r * r, H, W]` as `[..., C, H * r, W * r]`."""
     (*batch, channels, height, width), r = _image_shape("pixel_shuffle", input, upscale_factor), upscale_factor
@@ -109,6 +114,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return blocks.clone().view(*batch, channels // (r * r), height * r, width * r)
 
 
+@public("nn.functional")
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`."""
     (*batch, channels, height, width), r = _image_shape("pixel_unshuffle", input, downscale_factor), downscale_factor

@@ -5,6 +5,7 @@ import warnings
 
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import FLOATS
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import check_expands
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import check_same_dtype, common_dtype, converted, widened
@@ -29,7 +30,7 @@ def _error(op: str, input: Tensor, target: Tensor, weight: Tensor | None = None)
         warnings.warn(
             f"{op}: input of shape {list(x.shape)} and a target of shape {list(y.shape)} are broadcast together, "
             "which is rarely meant",
-            stacklevel=3,
+            stacklevel=4,
         )
     if weight is not None and require_tensor(op, "weight", weight).shape != x.shape:
         raise ValueError(f"{op}: expected a weight of shape {list(x.shape)}, got {list(weight.shape)}")
@@ -42,6 +43,7 @@ def _weighted_mean(losses: Tensor, weight: Tensor | None, reduction: str, dtype:
     return reduced(losses * weight, reduction, dtype, widened(weight).sum())
 
 
+@public("nn.functional")
 def mse_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None,
     reduction: str = "mean", weight: Tensor | None = None,
@@ -51,6 +53,7 @@ def mse_loss(
     return _weighted_mean(error * error, weight, chosen_reduction("mse_loss", size_average, reduce, reduction), dtype)
 
 
+@public("nn.functional")
 def l1_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None,
     reduction: str = "mean", weight: Tensor | None = None,
@@ -67,6 +70,7 @@ def _huber(error: Tensor, delta: float) -> Tensor:
     return where(far, (size - delta / 2) * delta, near * near / 2)
 
 
+@public("nn.functional")
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -78,6 +82,7 @@ def huber_loss(
     return reduced(losses, chosen_reduction("huber_loss", None, None, reduction), dtype)
 
 
+@public("nn.functional")
 def smooth_l1_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None,
     reduction: str = "mean", beta: float = 1.0,
@@ -112,6 +117,7 @@ def _saturated_loss(p: Tensor, y: Tensor) -> Tensor:
     return value + (slope_carrier - slope_carrier.detach())
 
 
+@public("nn.functional")
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None,
     reduce: bool | None = None, reduction: str = "mean",
@@ -129,6 +135,7 @@ def binary_cross_entropy(
     return reduced(_scaled(op, losses, weight), chosen_reduction(op, size_average, reduce, reduction), dtype)
 
 
+@public("nn.functional")
 def binary_cross_entropy_with_logits(
     input: Tensor, target: Tensor, weight: Tensor | None = None, size_average: bool | None = None,
     reduce: bool | None = None, reduction: str = "mean", pos_weight: Tensor | None = None,
@@ -142,6 +149,7 @@ def binary_cross_entropy_with_logits(
     return reduced(_scaled(op, losses, weight), chosen_reduction(op, size_average, reduce, reduction), dtype)
 
 
+@public("nn.functional")
 def kl_div(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None,
     reduction: str = "mean", log_target: bool = False,
@@ -154,6 +162,7 @@ def kl_div(
     return reduced(losses, chosen_reduction("kl_div", size_average, reduce, reduction), dtype)
 
 
+@public("nn.functional")
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, size_average: bool | None = None,
     reduce: bool | None = None, reduction: str = "mean",
@@ -169,6 +178,7 @@ def margin_ranking_loss(
     return reduced(losses, chosen_reduction(op, size_average, reduce, reduction), dtype)
 
 
+@public("nn.functional")
 def triplet_margin_loss(
     anchor: Tensor, positive: Tensor, negative: Tensor, margin: float = 1.0, p: float = 2, eps: float = 1e-6,
     swap: bool = False, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean",

@@ -2,6 +2,7 @@
 
 import math
 
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
 from minitorch_backends.core.updates import replace
@@ -17,6 +18,7 @@ def checked_probability(op: str, p: float) -> float:
     return float(p)
 
 
+@public("nn.functional")
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zero each element with probability `p`, and scale the rest to keep the mean."""
     p = checked_probability("dropout", p)
@@ -37,6 +39,7 @@ def _drop_channels(op: str, input: Tensor, p: float, training: bool, inplace: bo
     return input.mul_(scales) if inplace else input * scales
 
 
+@public("nn.functional")
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of `[N, C, L]` or `[C, L]`."""
     if require_tensor("dropout1d", "input", input).ndim not in (2, 3):
@@ -44,6 +47,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return _drop_channels("dropout1d", input, p, training, inplace, input.ndim - 1)
 
 
+@public("nn.functional")
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of `[N, C, ...]`."""
     if require_tensor("dropout2d", "input", input).ndim < 2:
@@ -51,6 +55,7 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return _drop_channels("dropout2d", input, p, training, inplace, 2)
 
 
+@public("nn.functional")
 def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of `[N, C, D, H, W]` or `[C, D, H, W]`."""
     if require_tensor("dropout3d", "input", input).ndim not in (4, 5):
@@ -58,6 +63,7 @@ def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return _drop_channels("dropout3d", input, p, training, inplace, input.ndim - 3)
 
 
+@public("nn.functional")
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
     """A relaxed sample of a class. With `hard` it is one-hot, and has the gradient of the relaxed one."""
     wide = widened(floats("gumbel_softmax", logits))

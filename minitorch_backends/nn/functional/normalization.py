@@ -9,6 +9,7 @@ from minitorch_backends.backend.compose import cast, widen
 from minitorch_backends.backend.dtypes import FLOAT32, HALVES
 from minitorch_backends.backend.levels import without_derivatives
 from minitorch_backends.core import dtypes
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, as_ints
 from minitorch_backends.core.promotion import common_device, widened
 from minitorch_backends.core.tensor import Tensor, wrap
@@ -58,6 +59,7 @@ def _channels(op: str, input: Tensor) -> int:
     return shape[1]
 
 
+@public("nn.functional")
 def layer_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, bias: Tensor | None = None,
     eps: float = 1e-5,
@@ -76,6 +78,7 @@ def layer_norm(
     return wrap(cast(b, out, input._read().dtype), input._backend)
 
 
+@public("nn.functional")
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
@@ -89,6 +92,7 @@ def rms_norm(
     return (out if weight is None else out * weight).to(input.dtype)
 
 
+@public("nn.functional")
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
@@ -123,6 +127,7 @@ def _track(running: list[Tensor], mean: Any, variance: Any, count: int, momentum
     update_in_place(running, blend)
 
 
+@public("nn.functional")
 def batch_norm(
     input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, weight: Tensor | None = None,
     bias: Tensor | None = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
@@ -154,6 +159,7 @@ def batch_norm(
     return wrap(cast(b, out, input._read().dtype), input._backend)
 
 
+@public("nn.functional")
 def instance_norm(
     input: Tensor, running_mean: Tensor | None = None, running_var: Tensor | None = None, weight: Tensor | None = None,
     bias: Tensor | None = None, use_input_stats: bool = True, momentum: float = 0.1, eps: float = 1e-5,

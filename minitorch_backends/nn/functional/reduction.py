@@ -13,7 +13,7 @@ def chosen_reduction(op: str, size_average: bool | None, reduce: bool | None, re
     """The checked reduction. PyTorch's two older flags win over `reduction`, as they do there."""
     if size_average is not None or reduce is not None:
         reduction = "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
-        warnings.warn(f"{op}: size_average and reduce are deprecated. Pass reduction={reduction!r}.", stacklevel=3)
+        warnings.warn(f"{op}: size_average and reduce are deprecated. Pass reduction={reduction!r}.", stacklevel=4)
     if reduction not in ("mean", "none", "sum"):
         raise ValueError(f"{op}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
     return reduction

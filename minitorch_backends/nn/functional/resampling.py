@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend import Shape
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import checked_shape
 from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.creation import Sizes, tensor
 from minitorch_backends.nn.functional.adaptive import adaptive_avg_pool
+from minitorch_backends.nn.functional.images import pad
 from minitorch_backends.nn.functional.operands import floats, per_axis, per_channel
 
 Factors: TypeAlias = float | Sequence[float]
@@ -23,6 +25,7 @@ _OP = "interpolate"
 _SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 
+@public("nn.functional")
 def interpolate(
     input: Tensor, size: Sizes | None = None, scale_factor: Factors | None = None, mode: str = "nearest",
     align_corners: bool | None = None, recompute_scale_factor: bool | None = None, antialias: bool = False,
@@ -85,7 +88,7 @@ def _nearest(x: Tensor, axis: int, count: int, step: float, exact: bool) -> Tens
 
 def _blend(x: Tensor, axis: int, count: int, step: float, cubic: bool, align_corners: bool, antialias: bool) -> Tensor:
     size, real = x.shape[axis], x._read().dtype.type
-    if count == size and (step == 1 or not (cubic or antialias)):
+    if count == size and (step == 1 or antialias or not cubic):
         return x
     if align_corners:
         step = (size - 1) / (count - 1) if count > 1 else 0.0
@@ -93,12 +96,14 @@ def _blend(x: Tensor, axis: int, count: int, step: float, cubic: bool, align_cor
     outputs, step = np.arange(count), float(real(step))
     if antialias:
         positions, weights = _filter_taps(((outputs + 0.5) * step).astype(real), size, max(step, 1.0), cubic)
+        # A spare tap reads a zero beyond the end. A weight of zero would not do, since it lets NaN through.
+        x = pad(x, (0, 0) * (-1 - axis) + (0, 1))
     else:
         centres = outputs * step if align_corners else (outputs + 0.5) * step - 0.5
         positions, weights = _point_taps(centres.astype(real), cubic)
     terms = [
         x.index_select(axis, tensor(places, device=x.device)) * per_channel(x.new_tensor(shares), 1 - axis)
-        for places, shares in zip(positions.clip(0, size - 1).astype(np.int64), weights, strict=True)
+        for places, shares in zip(positions.clip(0, x.shape[axis] - 1).astype(np.int64), weights, strict=True)
     ]
     return sum(terms[1:], terms[0])
 
@@ -120,8 +125,11 @@ def _point_taps(centres: NDArray[Any], cubic: bool) -> Taps:
 
 
 def _filter_taps(centres: NDArray[Any], size: int, width: float, cubic: bool) -> Taps:
-    """The kernel stretched by `width`, cut off at the edges and scaled to sum to 1."""
+    """The kernel stretched by `width`, cut off at the edges and scaled to sum to 1. Spare taps are at `size`."""
     reach = width * (2 if cubic else 1)
-    positions = np.floor(centres - reach + 0.5) + np.arange(math.ceil(2 * reach) + 1)[:, None]
-    weights = _kernel((positions + 0.5 - centres) / width, cubic, -0.5) * ((positions >= 0) & (positions < size))
-    return positions, weights / weights.sum(0)
+    starts, stops = (np.floor((centres + side).astype(np.float64) + 0.5).clip(0, size) for side in (-reach, reach))
+    positions = starts + np.arange(max((stops - starts).max(), 1))[:, None]
+    reached = positions < stops
+    weights = _kernel((positions + 0.5 - centres) / width, cubic, -0.5) * reached
+    totals = weights.sum(0)
+    return np.where(reached, positions, size), weights / np.where(totals == 0, 1, totals)

@@ -1,5 +1,6 @@
 """A module's backward hooks, which see the gradients that pass the two ends of one call."""
 
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -58,11 +59,17 @@ class WatchedCall:
     def outputs(self, output: Any) -> Any:
         """What the call is to return."""
         if not isinstance(output, Tensor | tuple):
-            raise TypeError(f"backward hooks need a tensor or a tuple as the output, got {type(output).__name__}")
+            warnings.warn(
+                f"{type(self.module).__name__}: backward hooks are not called, since they need a tensor or a tuple as "
+                f"the output, got {type(output).__name__}",
+                stacklevel=4,
+            )
+            return output
         if isinstance(output, Tensor):
             return self.outputs((output,))[0]
-        watched = _watch(output, self._note_outputs) or output
-        return watched if type(output) is tuple else type(output)(*watched)
+        if (watched := _watch(output, self._note_outputs)) is None:
+            return output
+        return type(output)(*watched) if hasattr(output, "_fields") else type(output)(watched)
 
     def _note_outputs(self, grads: Values) -> Values:
         self.grad_output = grads

@@ -10,9 +10,12 @@ from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.creation import Sizes
 from minitorch_backends.nn import functional as F
-from minitorch_backends.nn.functional.convolution import convolve, convolve_transposed, smallest_input
+from minitorch_backends.nn.functional.convolution import smallest_input
 from minitorch_backends.nn.functional.operands import per_axis
 from minitorch_backends.nn.modules.layer import Layer, fill_uniform
+
+_CONVOLUTIONS = {1: F.conv1d, 2: F.conv2d, 3: F.conv3d}
+_TRANSPOSED = {1: F.conv_transpose1d, 2: F.conv_transpose2d, 3: F.conv_transpose3d}
 
 
 class _ConvNd(Layer):
@@ -72,7 +75,7 @@ class _Conv(_ConvNd):
             totals = reaches if padding == "same" else [2 * size for size in padding]
             amounts = [amount for total in reversed(totals) for amount in (total // 2, total - total // 2)]
             input, padding = F.pad(input, amounts, self.padding_mode), 0
-        return convolve(self._rank, input, weight, bias, self.stride, padding, self.dilation, self.groups)
+        return _CONVOLUTIONS[self._rank](input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 
 class _ConvTranspose(_ConvNd):
@@ -91,8 +94,8 @@ class _ConvTranspose(_ConvNd):
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` chooses among the sizes that a strided convolution would reduce to that of `input`."""
         extras = self.output_padding if output_size is None else self._padding_for(input, output_size)
-        return convolve_transposed(
-            self._rank, input, self.weight, self.bias, self.stride, self.padding, extras, self.groups, self.dilation
+        return _TRANSPOSED[self._rank](
+            input, self.weight, self.bias, self.stride, self.padding, extras, self.groups, self.dilation
         )
 
     def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> Shape:

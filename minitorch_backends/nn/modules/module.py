@@ -11,6 +11,7 @@ from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.functions.conversion import PRESERVE, memory_format
+from minitorch_backends.functions.creation import empty_like
 from minitorch_backends.nn.modules import hooks, state
 from minitorch_backends.nn.parameter import Parameter
 
@@ -296,8 +297,8 @@ class Module:
 
     # Conversion. Parameters keep their identity, so an optimizer made earlier still updates them.
 
-    def _apply(self, convert: Callable[[Tensor], Tensor]) -> Self:
-        for child in self.children():
+    def _apply(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        for child in self.children() if recurse else ():
             child._apply(convert)
         with no_grad():
             for parameter in self.parameters(recurse=False):
@@ -328,6 +329,10 @@ class Module:
         if not isinstance(memory_format, type(PRESERVE)):
             raise TypeError(f"to: expected a memory format, got {memory_format!r}")
         return self._apply(lambda tensor: tensor.to(device=device, dtype=dtype if tensor.is_floating_point() else None))
+
+    def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
+        """Move to a device without copying the values, as a model built on "meta" needs."""
+        return self._apply(lambda tensor: empty_like(tensor, device=device), *(() if recurse else (False,)))
 
     def cpu(self) -> Self:
         """Move to the host."""

@@ -4,13 +4,22 @@ from typing import Any, ClassVar
 
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.creation import Sizes
-from minitorch_backends.nn.functional.adaptive import OutputSize, adaptive_avg_pool, adaptive_max_pool
-from minitorch_backends.nn.functional.pooling import avg_pool, max_pool
+from minitorch_backends.nn import functional as F
+from minitorch_backends.nn.functional.adaptive import OutputSize
+from minitorch_backends.nn.functional.pooling import avg_pool
 from minitorch_backends.nn.modules.layer import Layer
 
 
-class _MaxPool(Layer):
-    _rank: ClassVar[int]
+def _avg_pool1d(input: Tensor, *settings: Any) -> Tensor:
+    """`functional.avg_pool1d` with a last setting that it lacks, the divisor."""
+    return F.avg_pool1d(input, *settings[:-1]) if settings[-1] is None else avg_pool(1, input, *settings)
+
+
+class _Pool(Layer):
+    _function: ClassVar[Any]
+
+
+class _MaxPool(_Pool):
     _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
     def __init__(
@@ -23,11 +32,10 @@ class _MaxPool(Layer):
 
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
-        return max_pool(self._rank, input, *window, self.ceil_mode, self.return_indices)
+        return self._function(input, *window, self.ceil_mode, self.return_indices)
 
 
-class _AvgPool(Layer):
-    _rank: ClassVar[int]
+class _AvgPool(_Pool):
     _shown = ("kernel_size", "stride", "padding")
 
     def __init__(
@@ -38,13 +46,12 @@ class _AvgPool(Layer):
         self.kernel_size, self.stride, self.padding = kernel_size, kernel_size if stride is None else stride, padding
         self.ceil_mode, self.count_include_pad, self.divisor_override = ceil_mode, count_include_pad, divisor_override
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding
-        return avg_pool(self._rank, input, *window, self.ceil_mode, self.count_include_pad, self.divisor_override)
+        return self._function(input, *window, self.ceil_mode, self.count_include_pad, self.divisor_override)
 
 
-class _AdaptiveMaxPool(Layer):
-    _rank: ClassVar[int]
+class _AdaptiveMaxPool(_Pool):
     _shown = ("output_size",)
 
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
@@ -52,88 +59,87 @@ class _AdaptiveMaxPool(Layer):
         self.output_size, self.return_indices = output_size, return_indices
 
     def forward(self, input: Tensor) -> Any:
-        return adaptive_max_pool(self._rank, input, self.output_size, self.return_indices)
+        return self._function(input, self.output_size, self.return_indices)
 
 
-class _AdaptiveAvgPool(Layer):
-    _rank: ClassVar[int]
+class _AdaptiveAvgPool(_Pool):
     _shown = ("output_size",)
 
     def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
         self.output_size = output_size
 
-    def forward(self, input: Tensor) -> Tensor:
-        return adaptive_avg_pool(self._rank, input, self.output_size)
+    def forward(self, input: Tensor) -> Any:
+        return self._function(input, self.output_size)
 
 
 class MaxPool1d(_MaxPool):
     """See `functional.max_pool1d`."""
 
-    _rank = 1
+    _function = staticmethod(F.max_pool1d)
 
 
 class MaxPool2d(_MaxPool):
     """See `functional.max_pool2d`."""
 
-    _rank = 2
+    _function = staticmethod(F.max_pool2d)
 
 
 class MaxPool3d(_MaxPool):
     """See `functional.max_pool3d`."""
 
-    _rank = 3
+    _function = staticmethod(F.max_pool3d)
 
 
 class AvgPool1d(_AvgPool):
     """See `functional.avg_pool1d`."""
 
-    _rank = 1
+    _function = staticmethod(_avg_pool1d)
 
 
 class AvgPool2d(_AvgPool):
     """See `functional.avg_pool2d`."""
 
-    _rank = 2
+    _function = staticmethod(F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPool):
     """See `functional.avg_pool3d`."""
 
-    _rank = 3
+    _function = staticmethod(F.avg_pool3d)
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """See `functional.adaptive_max_pool1d`."""
 
-    _rank = 1
+    _function = staticmethod(F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """See `functional.adaptive_max_pool2d`."""
 
-    _rank = 2
+    _function = staticmethod(F.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPool):
     """See `functional.adaptive_max_pool3d`."""
 
-    _rank = 3
+    _function = staticmethod(F.adaptive_max_pool3d)
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPool):
     """See `functional.adaptive_avg_pool1d`."""
 
-    _rank = 1
+    _function = staticmethod(F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPool):
     """See `functional.adaptive_avg_pool2d`."""
 
-    _rank = 2
+    _function = staticmethod(F.adaptive_avg_pool2d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPool):
     """See `functional.adaptive_avg_pool3d`."""
 
-    _rank = 3
+    _function = staticmethod(F.adaptive_avg_pool3d)

@@ -1,7 +1,7 @@
 """Batches of sequences of different lengths: padded to one length, or packed without padding."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from minitorch_backends.core.checks import as_ints
 from minitorch_backends.core.tensor import Tensor, require_tensor
@@ -10,25 +10,61 @@ from minitorch_backends.functions.joining import stack
 from minitorch_backends.nn.functional.images import pad
 
 __all__ = [
-    "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence",
-    "unpack_sequence", "unpad_sequence",
+    "PackedSequence", "invert_permutation", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence",
+    "pad_sequence", "unpack_sequence", "unpad_sequence",
 ]  # fmt: skip
 
 
-class PackedSequence(NamedTuple):
-    """The first step of every sequence, longest first, then the second step of those that have one, and so on."""
-
+class _Packed(NamedTuple):
     data: Tensor
     batch_sizes: Tensor
     """How many sequences have each step. It stays on the host."""
-    sorted_indices: Tensor | None = None
-    unsorted_indices: Tensor | None = None
+    sorted_indices: Tensor | None
+    unsorted_indices: Tensor | None
 
-    def to(self, *args: Any, **kwargs: Any) -> "PackedSequence":
-        """The same sequences with `data.to(...)`."""
-        data = self.data.to(*args, **kwargs)
+
+def invert_permutation(permutation: Tensor | None) -> Tensor | None:
+    """The indices that undo a permutation."""
+    return None if permutation is None else permutation.argsort().to(permutation.dtype)
+
+
+def _conversion(name: str) -> Any:
+    def convert(self: "PackedSequence", *args: Any, **kwargs: Any) -> "PackedSequence":
+        return self._with_data(getattr(self.data, name)(*args, **kwargs))
+
+    convert.__name__, convert.__doc__ = name, f"The same sequences with `data.{name}(...)`."
+    return convert
+
+
+class PackedSequence(_Packed):
+    """The first step of every sequence, longest first, then the second step of those that have one, and so on."""
+
+    __slots__ = ()
+
+    def __new__(
+        cls, data: Any, batch_sizes: Tensor | None = None, sorted_indices: Tensor | None = None,
+        unsorted_indices: Tensor | None = None,
+    ) -> Self:  # fmt: skip
+        if batch_sizes is None:
+            if not isinstance(data, tuple | list) or len(data) != 2:
+                raise AssertionError("PackedSequence: without batch_sizes, data must be the pair of both")
+            data, batch_sizes = data
+        if unsorted_indices is None:
+            unsorted_indices = invert_permutation(sorted_indices)
+        return tuple.__new__(cls, (data, batch_sizes, sorted_indices, unsorted_indices))
+
+    def _with_data(self, data: Tensor) -> Self:
         orders = (None if order is None else order.to(data.device) for order in self[2:])
-        return PackedSequence(data, self.batch_sizes, *orders)
+        return self if data is self.data else type(self)(data, self.batch_sizes, *orders)
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the data is on a GPU."""
+        return self.data.is_cuda
+
+    to, cpu, cuda = map(_conversion, ("to", "cpu", "cuda"))
+    double, float, half = map(_conversion, ("double", "float", "half"))
+    long, int, short, char, byte = map(_conversion, ("long", "int", "short", "char", "byte"))
 
 
 def pad_sequence(
@@ -78,7 +114,7 @@ def pack_padded_sequence(
     batch_sizes = (arange(max(sizes), device="cpu").unsqueeze(1) < tensor(sizes, device="cpu")).sum(1)
     indices = tensor(order, device=input.device)
     data = steps[: max(sizes)].index_select(1, indices)[_present(batch_sizes, input)]
-    return PackedSequence(data, batch_sizes, *(() if enforce_sorted else (indices, indices.argsort())))
+    return PackedSequence(data, batch_sizes, None if enforce_sorted else indices)
 
 
 def pad_packed_sequence(
