@@ -19,6 +19,10 @@ from minitorch_backends.core.devices import device, get_default_device, set_defa
 from minitorch_backends.core.dtypes import (
     bfloat16,
     bool,
+    cdouble,
+    cfloat,
+    complex64,
+    complex128,
     dtype,
     finfo,
     float16,

@@ -18,6 +18,7 @@ import typing
 
 class Methods:
     def __new__(cls, *args: typing.Any, device: typing.Any = ...) -> typing.Self: ...
+    H: minitorch_backends.core.tensor.Tensor
     T: minitorch_backends.core.tensor.Tensor
     def __abs__(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The absolute value."""
     def __add__(self, other: typing.Any) -> minitorch_backends.core.tensor.Tensor: ...
@@ -25,6 +26,7 @@ class Methods:
     def __array__(self, dtype: typing.Any = ..., copy: builtins.bool | None = ...) -> numpy.ndarray[builtins.tuple[typing.Any, ...], numpy.dtype[typing.Any]]: """NumPy's way to ask for the elements."""
     def __array_wrap__(self, array: numpy.ndarray[builtins.tuple[typing.Any, ...], numpy.dtype[typing.Any]], context: typing.Any = ..., return_scalar: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """What a NumPy function of this tensor returns."""
     def __bool__(self) -> builtins.bool: """The truth of the only element."""
+    def __complex__(self) -> builtins.complex: """The only element as a complex number."""
     def __contains__(self, element: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> builtins.bool: """Whether any element equals `element`."""
     def __copy__(self) -> minitorch_backends.core.tensor.Tensor: """Another leaf on the same storage."""
     __cuda_array_interface__: builtins.dict[builtins.str, typing.Any]
@@ -98,10 +100,12 @@ class Methods:
     def addcmul_(self, tensor1: minitorch_backends.core.tensor.Tensor, tensor2: minitorch_backends.core.tensor.Tensor, *, value: builtins.float | minitorch_backends.core.tensor.Tensor = ...) -> minitorch_backends.core.tensor.Tensor: """`input + value * tensor1 * tensor2`."""
     def addmm(self, mat1: minitorch_backends.core.tensor.Tensor, mat2: minitorch_backends.core.tensor.Tensor, *, beta: builtins.float = ..., alpha: builtins.float = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`beta * input + alpha * (mat1 @ mat2)`."""
     def addmm_(self, mat1: minitorch_backends.core.tensor.Tensor, mat2: minitorch_backends.core.tensor.Tensor, *, beta: builtins.float = ..., alpha: builtins.float = ...) -> minitorch_backends.core.tensor.Tensor: """`beta * input + alpha * (mat1 @ mat2)`."""
+    def adjoint(self) -> minitorch_backends.core.tensor.Tensor: """A view of the conjugates with the last two dimensions swapped."""
     def all(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Whether no element is zero."""
     def allclose(self, other: minitorch_backends.core.tensor.Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ..., *, out: typing.Any = ...) -> builtins.bool: """Whether `isclose` holds everywhere."""
     def amax(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The largest values. Ties share the gradient."""
     def amin(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The smallest values. Ties share the gradient."""
+    def angle(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The angle from the positive real axis, between -pi and pi."""
     def any(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Whether some element is not zero."""
     def argmax(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The position of the first NaN, or else of the first largest value."""
     def argmin(self, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The position of the first NaN, or else of the first smallest value."""
@@ -138,8 +142,10 @@ class Methods:
     def bool(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def broadcast_to(self, size: collections.abc.Sequence[builtins.int], *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `expand`."""
     def byte(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
+    def cdouble(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor as complex128."""
     def ceil(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """Round up."""
     def ceil_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """Round up."""
+    def cfloat(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor as complex64."""
     def char(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def chunk(self, chunks: builtins.int, dim: builtins.int = ..., *, out: typing.Any = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """At most `chunks` pieces of one size, of which the last may be shorter."""
     def clamp(self, min: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., max: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, raised to `min` and then lowered to `max`."""
@@ -151,6 +157,9 @@ class Methods:
     def clip(self, min: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., max: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, raised to `min` and then lowered to `max`."""
     def clip_(self, min: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., max: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, raised to `min` and then lowered to `max`."""
     def clone(self, *, memory_format: minitorch_backends.functions.conversion.memory_format = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy that stays in the graph."""
+    def conj(self) -> minitorch_backends.core.tensor.Tensor: """A view of the complex conjugates."""
+    def conj_physical(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy of the complex conjugates. A real tensor stays as it is."""
+    def conj_physical_(self) -> minitorch_backends.core.tensor.Tensor: """A copy of the complex conjugates. A real tensor stays as it is."""
     def contiguous(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor if it is contiguous, and a copy if not."""
     def copy_(self, src: minitorch_backends.core.tensor.Tensor, non_blocking: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """Copy `src`, which may have another dtype or device and must broadcast. `non_blocking` only permits overlap."""
     def cos(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The cosine."""
@@ -210,6 +219,7 @@ class Methods:
     def gt(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input > other`."""
     def gt_(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input > other`."""
     def half(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
+    imag: minitorch_backends.core.tensor.Tensor
     def index_add(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, source: minitorch_backends.core.tensor.Tensor, *, alpha: builtins.float = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy with `alpha * source` added where `index_select` would read."""
     def index_add_(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, source: minitorch_backends.core.tensor.Tensor, *, alpha: builtins.float = ...) -> minitorch_backends.core.tensor.Tensor: """Add `alpha * source` where `index_select` would read."""
     def index_copy(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, source: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy with `source` written where `index_select` would read."""
@@ -220,12 +230,15 @@ class Methods:
     def index_put_(self, indices: collections.abc.Sequence[minitorch_backends.core.tensor.Tensor], values: minitorch_backends.core.tensor.Tensor, accumulate: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """`self[indices] = values`, or with `accumulate` an addition in which repeated indices all count."""
     def index_select(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The slices along `dim` that a vector of positions names."""
     def int(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
+    def is_conj(self) -> builtins.bool: """Whether this is a view that shows the conjugates of what its storage holds."""
     def is_contiguous(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> builtins.bool: """Whether the virtual strides are those of a new tensor in this format."""
     is_leaf: builtins.bool
+    def is_neg(self) -> builtins.bool: """False: no view negates what its storage holds."""
     def isclose(self, other: minitorch_backends.core.tensor.Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Where `|input - other| <= atol + rtol * |other|`."""
     def isfinite(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are neither infinite nor NaN."""
     def isinf(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are infinite."""
     def isnan(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are NaN."""
+    def isreal(self) -> minitorch_backends.core.tensor.Tensor: """Which elements have no imaginary part."""
     def item(self) -> typing.Any: """The only element, as a Python number."""
     def kthvalue(self, k: builtins.int, dim: builtins.int = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.functions.reductions.ValuesAndIndices: """The `k`-th smallest value, counted from 1, and its position."""
     def le(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input <= other`."""
@@ -256,6 +269,7 @@ class Methods:
     def long(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def lt(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input < other`."""
     def lt_(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input < other`."""
+    mH: minitorch_backends.core.tensor.Tensor
     mT: minitorch_backends.core.tensor.Tensor
     def masked_fill(self, mask: minitorch_backends.core.tensor.Tensor, value: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, with `value` where `mask` is true."""
     def masked_fill_(self, mask: minitorch_backends.core.tensor.Tensor, value: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input`, with `value` where `mask` is true."""
@@ -316,6 +330,7 @@ class Methods:
     def prod(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The product. Integers and bools are multiplied as int64."""
     def random_(self, low: builtins.int | None = ..., to: builtins.int | None = ..., *, generator: minitorch_backends.functions.random.Generator | None = ...) -> minitorch_backends.core.tensor.Tensor: """Fill with integers: below one bound, between two, or with none, from 0 up to what the dtype holds exactly."""
     def ravel(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """All elements in one contiguous dimension."""
+    real: minitorch_backends.core.tensor.Tensor
     def reciprocal(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / input`."""
     def reciprocal_(self) -> minitorch_backends.core.tensor.Tensor: """`1 / input`."""
     def register_hook(self, hook: collections.abc.Callable[[minitorch_backends.core.tensor.Tensor], minitorch_backends.core.tensor.Tensor | None]) -> minitorch_backends.core.gradients.RemovableHandle: """Call `hook` with this tensor's gradient. A tensor that it returns replaces the gradient."""
@@ -330,6 +345,8 @@ class Methods:
     def requires_grad_(self, requires_grad: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """Make this tensor a leaf that collects gradients, or a constant again."""
     def reshape(self, *sizes: builtins.int | collections.abc.Sequence[builtins.int], shape: collections.abc.Sequence[builtins.int] | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The same elements in another shape: a view if the strides allow it, and a copy if not."""
     def reshape_as(self, other: minitorch_backends.core.tensor.Tensor) -> minitorch_backends.core.tensor.Tensor: """`reshape` with the shape of `other`."""
+    def resolve_conj(self) -> minitorch_backends.core.tensor.Tensor: """A copy of a conjugate view, and any other tensor itself."""
+    def resolve_neg(self) -> minitorch_backends.core.tensor.Tensor: """`input` itself, since no view negates what its storage holds."""
     def retain_grad(self) -> None: """Fill `grad` for this computed tensor too."""
     retains_grad: builtins.bool
     def roll(self, shifts: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Shift elements along dimensions, or in row-major order, wrapping round."""
@@ -342,6 +359,8 @@ class Methods:
     def scatter_add(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, src: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy with `src` added where `gather` would read."""
     def scatter_add_(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, src: minitorch_backends.core.tensor.Tensor) -> minitorch_backends.core.tensor.Tensor: """Add `src` where `gather` would read."""
     def select(self, dim: builtins.int, index: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """One position along a dimension, which is dropped."""
+    def sgn(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input / abs(input)`, and 0 at 0."""
+    def sgn_(self) -> minitorch_backends.core.tensor.Tensor: """`input / abs(input)`, and 0 at 0."""
     def short(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def sigmoid(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / (1 + exp(-input))`."""
     def sigmoid_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / (1 + exp(-input))`."""
@@ -401,6 +420,7 @@ class Methods:
     def unsqueeze(self, dim: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Insert a dimension of size 1."""
     def unsqueeze_(self, dim: builtins.int) -> minitorch_backends.core.tensor.Tensor: """Insert a dimension of size 1."""
     def var(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The sum of squared deviations over the count less `correction`, which is 1 unless `unbiased` is false."""
+    def vdot(self, other: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The inner product of two vectors, of which the first is conjugated."""
     def view(self, *sizes: builtins.int | collections.abc.Sequence[builtins.int], size: collections.abc.Sequence[builtins.int] | None = ...) -> minitorch_backends.core.tensor.Tensor: """The same elements in another shape, never copied."""
     def view_as(self, other: minitorch_backends.core.tensor.Tensor) -> minitorch_backends.core.tensor.Tensor: """`view` with the shape of `other`."""
     def where(self, condition: minitorch_backends.core.tensor.Tensor, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """This tensor where `condition` is true, and `other` elsewhere."""

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, overload
 from minitorch_backends.backend.levels import Level, next_level_number, settle, without_derivatives
 from minitorch_backends.core.calling import method
 from minitorch_backends.core.gradients import retain_grad
+from minitorch_backends.core.pairs import like, stored, stored_as
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.storage import snapshot
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
@@ -26,7 +27,7 @@ def _listed(op: str, name: str, tensors: Tensors) -> list[Tensor]:
 
 
 def _tags(op: str, name: str, tensors: list[Tensor]) -> list[TapeArray]:
-    tags = [settle(tensor._read()) for tensor in tensors]
+    tags = [settle(stored(tensor)._read()) for tensor in tensors]
     for position, tag in enumerate(tags):
         if type(tag) is not TapeArray:
             if tensors[position].requires_grad:
@@ -38,13 +39,17 @@ def _tags(op: str, name: str, tensors: list[Tensor]) -> list[TapeArray]:
 def _seed(op: str, output: Tensor, weight: Tensor | None, create_graph: bool) -> Any:
     value, stack = output._read(), current_stack()
     if weight is None:
+        if output.is_complex():
+            raise RuntimeError(f"{op}: grad can be implicitly created only for real scalar outputs, not {output.dtype}")
         if output.numel() != 1:
             raise RuntimeError(f"{op}: grad can be implicitly created only for scalar outputs, not {list(value.shape)}")
         return stack[output._backend].full(value.shape, 1.0, value.dtype)
     common_device(op, output, weight)
     if weight.shape != value.shape:
         raise RuntimeError(f"{op}: a gradient of shape {list(weight.shape)} for an output of shape {list(value.shape)}")
-    seed = snapshot(weight)
+    if weight.is_complex() != output.is_complex():
+        raise RuntimeError(f"{op}: a gradient of dtype {weight.dtype} for an output of dtype {output.dtype}")
+    seed = snapshot(stored_as(output, weight))
     return seed if create_graph or stack.transformed else without_derivatives(seed)
 
 
@@ -105,7 +110,7 @@ def backward(
     _run("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
 
 
-@method(name="backward")
+@method(name="backward", complex=True)
 def backward_method(
     self: Tensor,
     gradient: Tensor | None = None,
@@ -163,7 +168,7 @@ def grad(
     results: list[Tensor | None] = []
     for position, (tensor, tag) in enumerate(zip(listed, targets, strict=True)):
         if tag.node in found:
-            results.append(wrap(found[tag.node], tensor._backend))
+            results.append(like(tensor, wrap(found[tag.node], tensor._backend)))
         elif materialize_grads:
             results.append(tensor.new_zeros(tensor.shape, requires_grad=create_graph))
         elif allow_unused:

@@ -12,7 +12,7 @@ import numpy as np
 
 from minitorch_backends.core import destinations
 from minitorch_backends.core.promotion import direct
-from minitorch_backends.core.routing import Call, Reroute, route, routers
+from minitorch_backends.core.routing import Call, Reroute, float_routers, route, routers, wake
 from minitorch_backends.core.storage import lock
 from minitorch_backends.core.tensor import Tensor, require_tensor
 
@@ -35,6 +35,9 @@ class Declared(NamedTuple):
 DECLARED: defaultdict[str, dict[str, Declared]] = defaultdict(dict)
 """By namespace, such as "linalg", and then by name."""
 
+RIGHT_FOR_COMPLEX: set[str] = set()
+"""The calls whose own body takes complex tensors."""
+
 
 class Forms(TypedDict, total=False):
     """What a declaration can say."""
@@ -54,6 +57,14 @@ class Forms(TypedDict, total=False):
     elementwise: bool | str
     """Whether it works position by position, so that writing its result needs little memory. Better, the backend op
     that it is on floats of one dtype, so that it needs none."""
+    complex: bool
+    """Whether its body is right for complex tensors, as those of `fft` and `linalg` must be. If not, it needs a rule in
+    `functions.complex_rules`."""
+
+
+def _starts_again(error: TypeError, known: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a call that began with `known` routers has failed for want of one that is on now."""
+    return isinstance(error, Reroute) or wake((args, tuple(kwargs.values()))) > known
 
 
 def _routed(name: str, function: Callable[..., Any], out: bool, elementwise: bool | str = False) -> Callable[..., Any]:
@@ -76,13 +87,16 @@ def _routed(name: str, function: Callable[..., Any], out: bool, elementwise: boo
         if not routers and (not needs_tensor or not args or isinstance(args[0], Tensor)):
             try:
                 return function(*args, **kwargs) if kwargs else function(*args)
-            except Reroute:
-                pass
-        call = Call(name, checked, body, args, kwargs)
+            except TypeError as error:
+                if not _starts_again(error, 0, args, kwargs):
+                    raise
+        call, known = Call(name, checked, body, args, kwargs), len(routers)
         try:
             return route(call)
-        except Reroute:
-            return route(call)
+        except TypeError as error:
+            if not _starts_again(error, known, args, kwargs):
+                raise
+        return route(call)
 
     return checked
 
@@ -104,7 +118,7 @@ def _operator(function: Callable[..., Any], op: bool | str, reflected: bool) -> 
             return NotImplemented
         return function(other, self) if reflected else function(self, other)
 
-    return direct(op, method, reflected, routers) if isinstance(op, str) else method
+    return direct(op, method, reflected, float_routers) if isinstance(op, str) else method
 
 
 def _enter(namespace: str, name: str, declared: Declared) -> None:
@@ -122,7 +136,10 @@ def _declare(namespace: str, forms: Forms, function: Function) -> Function:
     label = name if namespace in (TOP, METHODS) else f"{namespace}.{name}"
     result = _routed(label, _atomic(function) if writes else function, out, elementwise)
     in_place = None
+    if forms.get("complex"):
+        RIGHT_FOR_COMPLEX.add(label)
     if forms.get("in_place"):
+        RIGHT_FOR_COMPLEX.add(f"{label}_")
         in_place = _routed(f"{label}_", destinations.in_place(f"{name}_", result, elementwise), False)
     for alias in (name, *forms.get("aliases", ())):
         place, dot, own = alias.rpartition(".")

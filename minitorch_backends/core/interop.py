@@ -14,6 +14,8 @@ from minitorch_backends.core import dtypes, layouts
 from minitorch_backends.core.calling import attribute, method, public
 from minitorch_backends.core.checks import checked_shape
 from minitorch_backends.core.devices import backend_for
+from minitorch_backends.core.pairs import complex_tensor, like, resolved, stored
+from minitorch_backends.core.routing import require_router
 from minitorch_backends.core.storage import Storage, lock, storage_of
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
 from minitorch_backends.dispatch.grad_mode import is_grad_enabled
@@ -28,20 +30,33 @@ def supported_dtype(op: str, array: NDArray[Any]) -> DType:
         names = ", ".join(dtype.name for dtype in dtypes.FROM_NUMPY)
         raise TypeError(f"{op}: cannot convert an array of dtype {array.dtype}. The supported types are: {names}.")
     checked_shape(op, array.shape)
+    if array.dtype in dtypes.PARTS:
+        require_router(op, dtypes.FROM_NUMPY[array.dtype])
     return dtypes.FROM_NUMPY[array.dtype]._numpy
+
+
+def _as_complex(pairs: NDArray[Any]) -> NDArray[Any]:
+    adjacent = pairs if pairs.strides[-1] == pairs.itemsize else pairs.copy()
+    return adjacent.view(dtypes.complex_of(pairs.dtype))[..., 0]
+
+
+def _as_pairs(array: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(array)[..., None].view(dtypes.PARTS[array.dtype])
 
 
 def host_values(tensor: Tensor) -> NDArray[Any]:
     """The elements on the host, to read at once: the array may be the tensor's memory, and holding it pins that."""
+    if tensor.is_complex():
+        return _as_complex(host_values(resolved(tensor)))
     return current_stack()[tensor._backend].to_numpy(without_derivatives(settle(tensor._read())))
 
 
 def untagged(tensor: Tensor) -> Tensor:
     """The elements for all members of every vmap batch, in one plain tensor. It lets a check of values run there."""
-    value = tensor._read()
+    value = stored(tensor)._read()
     while isinstance(value, Tagged):
         value = value.inner
-    return wrap(value, tensor._backend)
+    return like(tensor, wrap(value, tensor._backend))
 
 
 def holds_everywhere(condition: Tensor) -> bool:
@@ -85,6 +100,12 @@ def to_float(self: Tensor) -> float:
     return float(_only_element(self))
 
 
+@method(name="__complex__", complex=True)
+def to_complex(self: Tensor) -> complex:
+    """The only element as a complex number."""
+    return complex(_only_element(self))
+
+
 @method(name="__int__")
 def to_int(self: Tensor) -> int:
     """The only element as an int."""
@@ -109,6 +130,8 @@ def _sharing(array: Any, layout: Layout | None, device: Backend[Any]) -> Tensor:
 
 def numpy_tensor(op: str, array: NDArray[Any], device: Backend[Any]) -> Tensor:
     """A tensor that shares the memory of `array` if `device` can, and a copy if not."""
+    if array.dtype in dtypes.PARTS:
+        return complex_tensor(numpy_tensor(op, _as_pairs(array), device))
     array = np.asarray(array).view(supported_dtype(op, array))
     if not device.shares_host_memory or not array.size or not array.flags.aligned:
         return wrap(device.from_numpy(array.copy()), device)
@@ -152,6 +175,7 @@ def _lent(op: str, tensor: Tensor) -> Any:
 
 
 def _refuse_graph(op: str, tensor: Tensor) -> None:
+    tensor = stored(tensor)
     if isinstance(without_derivatives(tensor._read()), Tagged):
         raise RuntimeError(f"{op}: cannot read the values of a tensor inside vmap")
     if isinstance(settle(tensor._read()), Tagged) and is_grad_enabled():
@@ -163,6 +187,8 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     """The elements as a NumPy array, which on a host backend shares this tensor's memory. `force` detaches first."""
     if not force:
         _refuse_graph("numpy", self)
+    if self.is_complex():
+        return _as_complex(numpy(resolved(self), force=True))
     if not self._backend.shares_host_memory or not self.numel():
         return host_values(self).copy()
     memory = self._backend.to_numpy(_lent("numpy", self))
@@ -246,8 +272,12 @@ def as_subclass(tensor: Tensor, cls: type[Tensor]) -> Any:
 def rebuild(cls: type[Tensor], values: NDArray[Any], device: str, requires_grad: bool) -> Tensor:
     """Unpickle a tensor. Stored pickles name this function, so it keeps its name and its arguments."""
     backend = backend_for(device)
-    values = np.require(values.view(supported_dtype("pickle", values)), requirements=["C", "W"])
-    tensor: Tensor = as_subclass(wrap(backend.from_numpy(values), backend), cls)
+    if values.dtype in dtypes.PARTS:
+        tensor = complex_tensor(rebuild(Tensor, _as_pairs(values), device, False))
+    else:
+        values = np.require(values.view(supported_dtype("pickle", values)), requirements=["C", "W"])
+        tensor = wrap(backend.from_numpy(values), backend)
+    as_subclass(tensor, cls)
     return tensor.requires_grad_(requires_grad)
 
 

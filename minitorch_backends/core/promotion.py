@@ -8,10 +8,12 @@ import numpy as np
 
 from minitorch_backends.backend import Backend, DType, Scalar, Shape
 from minitorch_backends.backend.compose import cast
-from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS
+from minitorch_backends.backend.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, FLOATS, HALVES, INT64, INTEGERS
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import broadcast
 from minitorch_backends.core.devices import same_device
+from minitorch_backends.core.dtypes import PARTS, complex_of
+from minitorch_backends.core.routing import Reroute, require_router, wake
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
 
@@ -23,13 +25,15 @@ _LARGEST = {dtype: dtypes.finfo(dtypes.FROM_NUMPY[dtype]).max for dtype in FLOAT
 
 
 def kind(dtype: DType) -> int:
-    """0 for bool, 1 for integers and 2 for floats. A value of a lower kind never decides a result's dtype."""
-    return 2 if dtype in FLOATS else int(dtype != BOOL)
+    """0 for bool, 1 for integers, 2 for floats and 3 for complex. A lower kind never decides a result's kind."""
+    return 2 if dtype in FLOATS else 3 if dtype in PARTS else int(dtype != BOOL)
 
 
 @functools.cache
 def promote(first: DType, second: DType) -> DType:
     """The smallest dtype of the higher kind that holds both."""
+    if first in PARTS or second in PARTS:
+        return complex_of(promote(PARTS.get(first, first), PARTS.get(second, second)))
     if kind(first) != kind(second) or first == second:
         return max(first, second, key=kind)
     if first in FLOATS:
@@ -44,15 +48,17 @@ def default_float() -> DType:
 
 def floating(dtype: DType) -> DType:
     """The dtype in which a function of analysis takes `dtype`."""
-    return dtype if dtype in FLOATS else default_float()
+    return dtype if dtype in FLOATS or dtype in PARTS else default_float()
 
 
-def scalar_dtype(value: Scalar) -> DType:
+def scalar_dtype(value: complex) -> DType:
     """The dtype that a Python number has on its own."""
+    if type(value) is complex:
+        return complex_of(default_float())
     return BOOL if isinstance(value, bool) else INT64 if isinstance(value, int) else default_float()
 
 
-def common_dtype(operands: Sequence[Operand]) -> DType:
+def common_dtype(operands: Sequence[Tensor | complex]) -> DType:
     """Tensors with dimensions decide. A 0-d tensor, and after it a number, counts only if its kind is higher."""
     tiers: list[DType | None] = [None, None, None]
     for operand in operands:
@@ -63,7 +69,9 @@ def common_dtype(operands: Sequence[Operand]) -> DType:
             tier, dtype = 2, scalar_dtype(operand)
         before = tiers[tier]
         tiers[tier] = dtype if before is None else promote(before, dtype)
-    return max((dtype for dtype in tiers if dtype is not None), key=kind)
+    found = [dtype for dtype in tiers if dtype is not None]
+    highest = max(found, key=kind)
+    return complex_of(next(dtype for dtype in found if kind(dtype) > 1)) if highest in PARTS else highest
 
 
 def as_scalar(op: str, name: str, value: Any) -> Scalar:
@@ -71,7 +79,10 @@ def as_scalar(op: str, name: str, value: Any) -> Scalar:
     if isinstance(value, np.generic) or (isinstance(value, Tensor) and not value.ndim and not value.requires_grad):
         value = value.item()
     if not isinstance(value, int | float):
-        raise TypeError(f"{op}: {name} must be a number, not {type(value).__name__}")
+        if not isinstance(value, complex):
+            raise TypeError(f"{op}: {name} must be a number, not {type(value).__name__}")
+        require_router(op, value)
+        return value  # type: ignore[return-value]  # Only what the router lets through gets here.
     if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         raise OverflowError(f"{op}: {name} is too large for 64 bits")
     return value
@@ -81,7 +92,7 @@ def as_operand(op: str, value: Any, beside: Any = None) -> Operand:
     """A tensor or a Python number. A NumPy array becomes a tensor on the device of `beside`."""
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, np.ndarray) and isinstance(beside, Tensor) and value.dtype in dtypes.FROM_NUMPY:
+    if isinstance(value, np.ndarray) and isinstance(beside, Tensor) and value.dtype in DTYPES:
         return wrap(beside._backend.from_numpy(value.astype(dtypes.FROM_NUMPY[value.dtype]._numpy)), beside._backend)
     return as_scalar(op, "an operand that is no Tensor", value)
 
@@ -99,6 +110,10 @@ def wrapped_scalar(value: Scalar, dtype: DType) -> Scalar:
 def stored_scalar(op: str, value: Any, dtype: DType) -> Scalar:
     """A number to store in `dtype`, where it must fit."""
     number = as_scalar(op, "the value", value)
+    if dtype in PARTS:
+        return number
+    if isinstance(number, complex):
+        raise RuntimeError(f"{op}: value {number} cannot be converted to {dtype} without overflow")
     if dtype in FLOATS:
         fits = not _LARGEST[dtype] < abs(number) < float("inf")
     else:
@@ -193,7 +208,13 @@ def direct(op: str, general: Binary, reflected: bool = False, unless: Sized = ()
 
 def converted(input: Tensor, dtype: DType) -> Tensor:
     """`input` in `dtype`, or itself if it already is."""
-    return input if input._read().dtype == dtype else apply("astype", input, dtype)
+    if (own := input._read().dtype) == dtype:
+        return input
+    if dtype in PARTS or (own in PARTS and dtype == BOOL):
+        return input.to(dtypes.FROM_NUMPY[dtype])
+    if own in PARTS:
+        raise Reroute(f"a {own} value would lose its imaginary part as {dtype}")
+    return apply("astype", input, dtype)
 
 
 def widened(input: Tensor) -> Tensor:
@@ -209,11 +230,13 @@ def require_float(op: str, input: Tensor) -> DType:
     return dtype
 
 
-def result_type(tensor1: Operand, tensor2: Operand) -> dtypes.dtype:
+def result_type(tensor1: Tensor | complex, tensor2: Tensor | complex) -> dtypes.dtype:
     """The dtype of arithmetic on two operands."""
-    return dtypes.FROM_NUMPY[common_dtype([as_operand("result_type", operand) for operand in (tensor1, tensor2)])]
+    operands = [x if type(x) is complex else as_operand("result_type", x) for x in (tensor1, tensor2)]
+    return dtypes.FROM_NUMPY[common_dtype(operands)]
 
 
 def promote_types(type1: dtypes.dtype, type2: dtypes.dtype) -> dtypes.dtype:
     """The dtype of arithmetic on tensors of two dtypes."""
+    wake((type1, type2))
     return dtypes.FROM_NUMPY[promote(*(dtypes.numpy_dtype("promote_types", given) for given in (type1, type2)))]

@@ -34,14 +34,28 @@ Router: TypeAlias = Callable[[Call], Any]
 """Returns the result, or `NotImplemented` for a call that has nothing of its kind."""
 
 routers: list[Router] = []
+float_routers: list[Router] = []
+"""Those whose tensors may have a float dtype. While there is none, operators on floats go straight to the backend."""
 _ranks: dict[Router, int] = {}
 
+wakers: list[Callable[[Any], None]] = []
+"""Each switches its router on if it is shown a value of its kind, or containers that hold one."""
 
-def switch_on(router: Router, rank: int) -> None:
+
+def switch_on(router: Router, rank: int, floats: bool = True) -> None:
     """Offer every call to `router` from now on, after those of a lower rank."""
     if router not in _ranks:
         _ranks[router] = rank
         routers[:] = sorted(_ranks, key=_ranks.__getitem__)
+        if floats:
+            float_routers.append(router)
+
+
+def wake(value: Any) -> int:
+    """Switch on the routers that `value` needs, and count all that are on."""
+    for waker in wakers:
+        waker(value)
+    return len(routers)
 
 
 def route(call: Call) -> Any:
@@ -54,6 +68,12 @@ def route(call: Call) -> Any:
 
 class Reroute(TypeError):
     """Raised by a check of arguments that has just switched a router on. The public function then starts again."""
+
+
+def require_router(op: str, value: Any) -> None:
+    """Start the public function again if `value` is the first of its kind."""
+    if len(routers) < wake(value):
+        raise Reroute(f"{op}: {value!r} is not supported here")
 
 
 class Encoded:

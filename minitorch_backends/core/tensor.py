@@ -140,8 +140,8 @@ class Tensor(Methods):
         return self._read().dtype in FLOATS
 
     def is_complex(self) -> bool:
-        """False: there are no complex dtypes."""
-        return False
+        """Whether the dtype is complex."""
+        return self._read().dtype in dtypes.PARTS
 
     def __len__(self) -> int:
         if not self.ndim:

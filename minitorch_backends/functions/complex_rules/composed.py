@@ -1,0 +1,22 @@
+"""Functions whose own body is right for complex tensors, because it only calls functions that have a rule."""
+
+from minitorch_backends.core.calling import RIGHT_FOR_COMPLEX
+
+_BY_FAMILY = {
+    "values": """
+        item tolist numpy from_numpy from_dlpack __array__ __array_wrap__ __bool__ __contains__ __copy__ __format__
+        __iter__ __reduce_ex__ __repr__ __reversed__
+    """,
+    "parts": "real imag real= imag= H mH",
+    "copies": "cpu type_as contiguous is_contiguous new_zeros new_ones new_tensor zero_",
+    "views": """
+        view_as reshape_as ravel unflatten t mT expand_as broadcast_to broadcast_tensors chunk tensor_split meshgrid
+    """,
+    "joins": "hstack vstack column_stack tile diff diag diag_embed fill_diagonal_",
+    "indexing": "index_put index_copy index_fill scatter_add scatter_add_ nonzero argwhere",
+    "arithmetic": "__pos__ reciprocal square count_nonzero any all nansum nanmean isclose allclose equal logical_not",
+    "products": "outer trace einsum",
+}
+
+for _names in _BY_FAMILY.values():
+    RIGHT_FOR_COMPLEX.update(_names.split())
