@@ -2,13 +2,15 @@ import contextlib
 import copy
 import pickle
 import tracemalloc
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import minitorch_backends as mt
 from minitorch_backends.backend import Decorator
-from minitorch_backends.core.storage import storage_of
+from minitorch_backends.backend.memory import Loan
+from minitorch_backends.core.storage import Storage, storage_of
 from tests.core.programs import run_program
 
 
@@ -312,6 +314,8 @@ def test_views_leave_nothing_behind():
 
 def test_random_programs_agree_with_writes_that_always_copy(backend):
     class AlwaysPinned(Decorator):
+        protocol = 2
+
         def is_exclusive(self, box):
             return False
 
@@ -320,3 +324,23 @@ def test_random_programs_agree_with_writes_that_always_copy(backend):
         with mt.use_backend(AlwaysPinned(backend)):
             for got, want in zip(in_place, run_program(mt, seed), strict=True):
                 np.testing.assert_array_equal(got, want, f"seed {seed}")
+
+
+@pytest.mark.parametrize(("side", "seeds"), [(4, 100), (72, 30), (192, 10)])
+def test_random_programs_give_the_same_whether_or_not_their_writes_meet_pins(side, seeds, monkeypatch):
+    claim, met = Storage.claim, Counter()
+
+    def counting(storage, device):
+        claimed = claim(storage, device)
+        met["moved"] += not claimed
+        return claimed
+
+    for seed in range(seeds):
+        guarded = run_program(mt, seed, 20, side, guarded=True)
+        with monkeypatch.context() as patch:
+            patch.setattr(Storage, "claim", counting)
+            patch.setattr(Loan, "keep", lambda loan, device, keep=Loan.keep: (met.update(["kept"]), keep(loan, device)))
+            pinning = run_program(mt, seed, 20, side)
+        for got, want in zip(pinning, guarded, strict=True):
+            np.testing.assert_allclose(got, want, 1e-12, err_msg=f"seed {seed}")
+    assert met["moved"] > seeds and met["kept"] > seeds / 2

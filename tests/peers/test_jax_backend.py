@@ -10,6 +10,27 @@ from pathlib import Path
 
 import pytest
 
+from minitorch_backends.backend import OPS
+
+# JAX compiles for every shape, so the whole table takes many minutes. Its primitives are its own, so they get the most.
+SOME_CASES_OF_EACH_OP = """
+import random, sys
+import jax
+from minitorch_backends.backend import OPS
+from minitorch_backends.config.selection import as_backend
+from minitorch_backends.testing import cases, gradients, suite, values
+
+jax.config.update("jax_disable_most_optimizations", True)
+backend, rng, ops = as_backend("jax"), random.Random(0), list(OPS.values())[int(sys.argv[1]) :: 2]
+for op in ops:
+    small = [case for case in cases(op.name, large=False) if case.layout == "dense"]
+    chosen = rng.sample(small, min(6 if op.primitive else 2, len(small)))
+    found = list(suite.faults(backend, chosen, values.value_fault))
+    if op.primitive:
+        found += suite.faults(backend, [case for case in small if case.differentiable][:1], gradients.gradient_fault)
+    assert chosen and not found, [f"{case}: {fault}" for case, fault in found]
+print(len(ops), "ops")
+"""
 EXAMPLE = Path(__file__).parents[2] / "examples" / "jax_backend"
 
 
@@ -23,9 +44,9 @@ def minitorch(tmp_path):
     sections = [f"[{group}]\n{name} = {value}\n" for group in groups for name, value in groups[group].items()]
     (metadata / "entry_points.txt").write_text("".join(sections))
 
-    def run(*arguments):
+    def run(*arguments, python=("-m", "minitorch_backends")):
         environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{EXAMPLE}", "JAX_PLATFORMS": "cpu"}
-        command = [sys.executable, "-m", "minitorch_backends", *arguments]
+        command = [sys.executable, *python, *arguments]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.splitlines()
@@ -44,10 +65,14 @@ def test_it_is_short_and_uses_public_names_only():
 
 
 def test_it_passes_the_check(minitorch):
-    # JAX compiles for every shape, so the whole table takes many minutes.
     ops = ["exp", "sub", "rsqrt"]
     lines = minitorch("check", "jax", "--quick", "--dtype", "float32", "--op", *ops)
     assert lines[-1] == "2 native, 1 default, 0 wrong"
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_every_op_is_right(minitorch, half):
+    assert minitorch(str(half), python=("-c", SOME_CASES_OF_EACH_OP))[-1] == f"{len(list(OPS)[half::2])} ops"
 
 
 def test_it_trains_the_demo(minitorch):
