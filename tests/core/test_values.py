@@ -84,7 +84,7 @@ def nested(depth):
         (lambda x: mt.zeros(2, pin=True), "zeros: .* 'pin'"),
         (lambda x: mt.tensor(nested(100)), "nested more than 32"),
         (lambda x: mt.tensor(["1"]), "tensor: .* found str"),
-        (lambda x: mt.from_numpy(np.zeros(1, complex)), "from_numpy: .* complex128"),
+        (lambda x: mt.from_numpy(np.zeros(1, np.uint16)), "from_numpy: .* uint16"),
         (lambda x: mt.sum([1]), "sum: input must be a Tensor"),
         (lambda x: mt.arange(0, 3, 0.5, dtype=mt.int64), "arange: .* steps of 0.5 as int64"),
     ],
