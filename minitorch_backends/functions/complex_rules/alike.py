@@ -18,9 +18,10 @@ from minitorch_backends.functions.complex_rules.router import bind, enter
 _KEEPING = {
     "": """
         sum mean cumsum flip roll repeat repeat_interleave tril triu gather index_select take take_along_dim
-        masked_select unfold
+        masked_select unfold nn.functional.unfold nn.functional.fold nn.functional.pixel_shuffle
+        nn.functional.pixel_unshuffle
     """,
-    "value": "masked_fill fill_ index_fill_ __setitem__",
+    "value": "masked_fill fill_ index_fill_ __setitem__ nn.functional.pad",
     "src value": "scatter scatter_",
     "source": "index_copy_",
     "values": "index_put_",

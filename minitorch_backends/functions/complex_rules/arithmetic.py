@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import broadcast
 from minitorch_backends.core.pairs import complex_tensor, resolved, stored
@@ -42,7 +43,7 @@ def modulus(a: Tensor, b: Tensor) -> Tensor:
 
 def argument(a: Tensor, b: Tensor) -> Tensor:
     """The angle of `a + b * 1j`, with a gradient of zero at zero."""
-    if not a.requires_grad and not b.requires_grad:
+    if not isinstance(a._read(), Tagged) and not isinstance(b._read(), Tagged):
         return b.atan2(a)
     zero = (a == 0) & (b == 0)
     return where(zero, b.detach(), b).atan2(where(zero, sign_bit(a), a))

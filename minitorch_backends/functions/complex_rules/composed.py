@@ -15,7 +15,7 @@ _BY_FAMILY = {
     "joins": "hstack vstack column_stack tile diff diag diag_embed fill_diagonal_",
     "indexing": "index_put index_copy index_fill scatter_add scatter_add_ nonzero argwhere",
     "arithmetic": "__pos__ reciprocal square count_nonzero any all nansum nanmean isclose allclose equal logical_not",
-    "products": "outer trace einsum",
+    "products": "norm outer trace einsum",
 }
 
 for _names in _BY_FAMILY.values():

@@ -10,13 +10,31 @@ from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.complex_rules.parts import joined, split
 from minitorch_backends.functions.complex_rules.router import rule
 
+_LAYERS = ("linear", *(f"{kind}{rank}d" for kind in ("conv", "conv_transpose") for rank in (1, 2, 3)))
+
+
+def _dense_parts(z: Tensor) -> list[Tensor]:
+    """Each part is used twice, and a product of strided operands would copy it both times."""
+    return [part.contiguous() for part in split(z)]
+
 
 @rule("matmul mm bmm mv dot tensordot")
 def _bilinear(call: Call, input: Tensor, other: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     check_same_dtype(call.name, *(require_tensor(call.name, "each input", x) for x in (input, other)))
-    # Each part is used twice, and a product of strided matrices would copy it both times.
-    a, b, c, d = (part.contiguous() for x in (input, other) for part in split(x))
+    (a, b), (c, d) = _dense_parts(input), _dense_parts(other)
     ac, bd, ad, bc = (call.body(x, y, *args, **kwargs) for x, y in ((a, c), (b, d), (a, d), (b, c)))
+    return joined(ac - bd, ad + bc)
+
+
+@rule(" ".join(f"nn.functional.{name}" for name in _LAYERS))
+def _layer(call: Call, input: Tensor, weight: Tensor, bias: Tensor | None = None, *args: Any, **kwargs: Any) -> Tensor:
+    op = call.name.rpartition(".")[2]
+    check_same_dtype(op, input, require_tensor(op, "weight", weight), bias)
+    (a, b), (c, d) = _dense_parts(input), _dense_parts(weight)
+    real, imag = (None, None) if bias is None else split(bias)
+    ac, bd, ad, bc = (
+        call.body(*terms, *args, **kwargs) for terms in ((a, c, real), (b, d, None), (a, d, imag), (b, c, None))
+    )
     return joined(ac - bd, ad + bc)
 
 

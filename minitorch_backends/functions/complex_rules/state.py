@@ -11,25 +11,46 @@ from typing import Any
 from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.pairs import complex_tensor, like, resolved, stored, stored_as
+from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.routing import Call
+from minitorch_backends.core.storage import lock
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.dispatch.stack import BASE_LEVEL
 from minitorch_backends.functions.complex_rules.router import formula, rule
+from minitorch_backends.tape.mode import is_muted
 
 
-@rule("requires_grad requires_grad= requires_grad_ is_leaf grad_fn retain_grad retains_grad detach_ __dlpack_device__")
+@rule("requires_grad is_leaf grad_fn retain_grad retains_grad detach_ __dlpack_device__")
 def _of_the_pairs(call: Call, self: Tensor, *args: Any) -> Any:
     result = call.body(stored(self), *args)
     return self if result is stored(self) else result
 
 
 @formula("grad")
-def _grad(self: Tensor) -> Tensor | None:
-    parts = stored(self)._grad
-    if parts is None:
-        self._grad = None
-    elif self._grad is None or stored(self._grad) is not parts:
-        self._grad = like(self, parts)
-    return self._grad
+def _collected(self: Tensor) -> Tensor | None:
+    """Move what a backward pass has left with the pairs to the tensor's own `_grad`, where optimizers look."""
+    parts = stored(self)
+    with lock:
+        if parts._grad is not None:
+            arrived, parts._grad = like(self, parts._grad).resolve_conj(), None
+            if self._grad is None:
+                self._grad = arrived
+            else:
+                self._grad = self._grad.add_(arrived) if is_muted(BASE_LEVEL) else self._grad + arrived
+        return self._grad
+
+
+@formula("requires_grad_ requires_grad=")
+def _set_requires_grad(self: Tensor, requires_grad: bool = True) -> Tensor:
+    parts, reference = stored(self).requires_grad_(requires_grad), weakref.ref(self)
+
+    def collect() -> None:
+        if (tensor := reference()) is not None:
+            _collected(tensor)
+
+    if parts._watch is not None:
+        parts._watch.after_sink.setdefault(_collected, collect)
+    return self
 
 
 def _check_gradient(op: str, grad: Any, dtype: Any, shape: tuple[int, ...]) -> None:
@@ -43,8 +64,8 @@ def _check_gradient(op: str, grad: Any, dtype: Any, shape: tuple[int, ...]) -> N
 def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
     if grad is not None:
         _check_gradient("grad", grad, self.dtype, self.shape)
-    stored(self).grad = None if grad is None else stored_as(self, grad)
-    self._grad = grad
+        common_device("grad", self, grad)
+    self._grad, stored(self)._grad = grad, None
 
 
 def follow(self: Tensor, parts: Tensor, conjugated: bool) -> None:
@@ -63,7 +84,7 @@ def _set_data(self: Tensor, source: Tensor) -> None:
     # Between real and complex, the tensor starts afresh as a leaf.
     if not self.is_leaf:
         raise RuntimeError(f"data: a {self.dtype} tensor in a graph cannot become {source.dtype}")
-    if (watch := stored(self)._watch) is not None and (watch.hooks or watch.after_sink):
+    if (watch := stored(self)._watch) is not None and (watch.hooks or watch.after_sink.keys() - {_collected}):
         raise RuntimeError(f"data: a {self.dtype} tensor with hooks cannot become {source.dtype}")
     wanted, fresh = self.requires_grad, source.detach()
     if self._storage is not None:
@@ -107,6 +128,6 @@ def _deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result: Tensor = as_subclass(like(self, copy.deepcopy(stored(self), memo)), type(self))
     memo[id(self)] = result
     vars(result).update(copy.deepcopy(vars(self), memo))
-    if type(self) is not Tensor:
-        result.grad = None
-    return result
+    if type(self) is Tensor:
+        result._grad = copy.deepcopy(self._grad, memo)
+    return result.requires_grad_(self.requires_grad)
