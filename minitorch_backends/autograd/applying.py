@@ -15,14 +15,15 @@ from minitorch_backends.autograd.definition import (
 from minitorch_backends.autograd.mapped import VmapInfo, mapped_definition
 from minitorch_backends.autograd.recording import CustomStep
 from minitorch_backends.backend.levels import Level, Tagged, settle
+from minitorch_backends.core.pairs import resolved, stored
 from minitorch_backends.core.promotion import common_device
-from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.core.updates import replace
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import BASE_LEVEL
 from minitorch_backends.func import trees
 from minitorch_backends.func.batching import examples
-from minitorch_backends.func.boundary import is_tagged, lowered, value_of
+from minitorch_backends.func.boundary import is_differentiable, is_tagged, lowered, tensor_of, value_of
 from minitorch_backends.func.forward import tangent_of
 from minitorch_backends.tape.graph import TapeArray
 from minitorch_backends.tape.mode import is_muted
@@ -32,7 +33,7 @@ from minitorch_backends.transforms.dual import DualArray
 
 def _tag(item: Any) -> Tagged | None:
     """The outermost tag of a tensor, without its data."""
-    value = settle(item._read()) if isinstance(item, Tensor) else None
+    value = settle(resolved(item)._read()) if isinstance(item, Tensor) else None
     return value.around(None) if isinstance(value, Tagged) else None
 
 
@@ -56,15 +57,19 @@ def call(function: Definition, args: Sequence[Any], needs: tuple[bool, ...]) -> 
     differentiable = [
         position
         for position, x in enumerate(outputs)
-        if isinstance(x, Tensor) and x.is_floating_point() and position_of(x, ctx._non_differentiable) is None
+        if is_differentiable(x) and position_of(x, ctx._non_differentiable) is None
     ]
     if records and differentiable:
         values = {position: value_of(lowered(outputs[position], level)) for position in differentiable}
         saved = [_saved_value(x, inputs, args, outputs, level) for x in ctx._saved]
         for position, tagged in CustomStep(function, ctx, level, args, outputs).record(own_tags, saved, values).items():
             result = outputs[position]
-            is_dirty = position_of(result, ctx._dirty) is not None
-            results[position] = replace(function.name, result, tagged) if is_dirty else wrap(tagged, result._backend)
+            if position_of(result, ctx._dirty) is None:
+                results[position] = tensor_of(tagged, result)
+            elif result.is_conj():
+                raise NotImplementedError(f"{function.name}: mark_dirty is not supported for a conjugate view")
+            else:
+                replace(function.name, stored(result), tagged)
     elif type(newest) is DualArray and differentiable:
         _add_tangents(function, ctx, args, results, differentiable, level)
     # The graph keeps `ctx`, which must not keep the tensors that keep the graph.
@@ -109,7 +114,7 @@ def _constant(name: str, result: Tensor) -> Tensor:
         if type(value) is not TapeArray:
             raise _refuse_captured(name)
         value = settle(value.inner)
-    return wrap(value, result._backend)
+    return tensor_of(value, result)
 
 
 def _rename(ctx: FunctionCtx, old: Sequence[Any], new: Sequence[Any]) -> None:
@@ -129,7 +134,7 @@ def _context_of_level(
     known = (*inputs, *as_tuple(output))
     held = [x for x in (*below._saved, *below._saved_for_forward) if position_of(x, known) is None]
     held += trees.leaves([value for name, value in vars(below).items() if name not in vars(FunctionCtx(()))])
-    if any(map(_tag, inputs)) and any(isinstance(x, Tensor) and x.is_floating_point() for x in held):
+    if any(map(_tag, inputs)) and any(map(is_differentiable, held)):
         raise RuntimeError(
             f"{function.name}: forward keeps a tensor that is no saved input or output, and a second derivative would "
             "take it for a constant. Define setup_context, or detach the inputs that need no gradient."
@@ -177,7 +182,7 @@ def _add_tangents(
             )
         _check_below(name, tangent, level)
         dual = DualArray(value_of(result), value_of(tangent.to(result.dtype)), level)
-        results[position] = wrap(dual, result._backend)
+        results[position] = tensor_of(dual, result)
 
 
 def _check_below(name: str, item: Any, level: Level) -> None:

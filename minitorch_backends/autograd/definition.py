@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from minitorch_backends.backend import Shape
 from minitorch_backends.backend.compose import sum_to
+from minitorch_backends.core.pairs import resolved
 from minitorch_backends.core.storage import snapshot
-from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.func.boundary import tensor_of
 
 
 class Definition(NamedTuple):
@@ -94,12 +96,15 @@ def checked_gradients(name: str, returned: Any, shapes: Sequence[Shape | None]) 
             continue
         if shape is None:
             raise RuntimeError(f"{name}: backward returned a gradient for input {position}, which is not a tensor")
-        value = snapshot(require_tensor(name, f"the gradient for input {position}", grad))
-        sizes = zip(reversed(shape), reversed(value.shape), strict=False)
-        if len(shape) > len(value.shape) or any(wanted not in (1, got) for wanted, got in sizes):
+        found = require_tensor(name, f"the gradient for input {position}", grad)._read().shape
+        sizes = zip(reversed(shape), reversed(found), strict=False)
+        if len(shape) > len(found) or any(wanted not in (1, got) for wanted, got in sizes):
             raise RuntimeError(
-                f"{name}: backward returned a gradient of shape {list(value.shape)} for input {position}, "
+                f"{name}: backward returned a gradient of shape {list(found)} for input {position}, "
                 f"which has shape {list(shape)}"
             )
-        checked.append(wrap(sum_to(current_stack()[grad._backend], value, shape), grad._backend))
+        value = snapshot(resolved(grad))
+        checked.append(
+            tensor_of(sum_to(current_stack()[grad._backend], value, shape + value.shape[len(found) :]), grad)
+        )
     return checked

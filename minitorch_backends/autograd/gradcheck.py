@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from minitorch_backends.core.backward import grad
 from minitorch_backends.core.dtypes import float64
 from minitorch_backends.core.interop import host_values
+from minitorch_backends.core.pairs import complex_tensor, resolved, stored
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.grad_mode import enable_grad
+from minitorch_backends.func.boundary import is_differentiable
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
@@ -45,7 +47,9 @@ def gradcheck(
     nondet_tol: float = 0.0,
     fast_mode: bool = False,
 ) -> bool:
-    """Whether the gradients of `func(*inputs)` match central differences, for each float64 input that requires grad.
+    """Whether the gradients of `func(*inputs)` match central differences, for each input that requires grad.
+
+    Those should be float64 or complex128. Real and imaginary parts count as numbers of their own.
 
     Inputs are changed in place and then restored, so `func` may also reach them another way, as a module does its
     parameters. `fast_mode` checks one random direction, and every element only if that fails.
@@ -86,7 +90,7 @@ def gradgradcheck(
         rng = np.random.default_rng(0)
         with enable_grad():
             outputs = differentiable_outputs(*inputs)
-        grad_outputs = [_like(out, rng.uniform(-1, 1, out.shape)).requires_grad_() for out in outputs]
+        grad_outputs = [_like(out, rng.uniform(-1, 1, _count(out))).requires_grad_() for out in outputs]
     weights = _as_tuple(grad_outputs)
     names = [*(f"input {number}" for number in range(count)), *(f"grad_outputs[{n}]" for n in range(len(weights)))]
     options = _Options(eps, atol, rtol, raise_exception, nondet_tol, fast_mode)
@@ -108,23 +112,30 @@ def _varied(op: str, inputs: Sequence[Any]) -> list[int]:
 
 def _float_outputs(op: str, result: Any) -> dict[int, Tensor]:
     outputs = [out if out is None else require_tensor(op, "each output", out) for out in _as_tuple(result)]
-    return {number: out for number, out in enumerate(outputs) if out is not None and out.is_floating_point()}
+    return {number: out for number, out in enumerate(outputs) if is_differentiable(out)}
 
 
 def _flat(tensor: Tensor) -> Values:
-    return np.array(host_values(tensor), np.float64).ravel()
+    """The real numbers in a tensor, of which a complex element has two."""
+    return np.array(host_values(resolved(tensor)), np.float64).ravel()
+
+
+def _count(tensor: Tensor) -> int:
+    return stored(tensor).numel()
 
 
 def _like(model: Tensor, values: Any) -> Tensor:
-    return model.new_tensor(np.reshape(values, model.shape))
+    parts = stored(model).new_tensor(np.reshape(values, stored(model).shape))
+    return complex_tensor(parts) if model.is_complex() else parts
 
 
 def _unit_vectors(size: int) -> Iterator[Values]:
     return (np.eye(1, size, place)[0] for place in range(size))
 
 
-def _element(tensor: Tensor, place: Any) -> list[int]:
-    return [int(index) for index in np.unravel_index(place, tensor.shape)]
+def _element(tensor: Tensor, place: Any) -> str:
+    index = [int(position) for position in np.unravel_index(place, stored(tensor).shape)]
+    return f"{index[:-1]} ({('real', 'imaginary')[index[-1]]} part)" if tensor.is_complex() else str(index)
 
 
 class _Check:
@@ -146,7 +157,7 @@ class _Check:
         for name, x in self.varied.items():
             if any(size > 1 and not stride for size, stride in zip(x.shape, x.stride(), strict=True)):
                 raise RuntimeError(f"{op}: {name} is expanded, so its elements cannot vary one by one. Clone it first.")
-            if x.dtype != float64:
+            if x.dtype.to_real() != float64:
                 warnings.warn(
                     f"{op}: {name} is {x.dtype}, and the check is likely to fail without float64", stacklevel=3
                 )
@@ -178,17 +189,17 @@ class _Check:
         """The gradient of the weighted sum of `out`, for all varied inputs joined into one vector."""
         varied = list(self.varied.values())
         if not out.requires_grad:
-            return np.zeros(sum(x.numel() for x in varied))
+            return np.zeros(sum(_count(x) for x in varied))
         grads = grad(out, varied, _like(out, weights), retain_graph=True, materialize_grads=True)
         return np.concatenate([_flat(gradient) for gradient in grads])
 
     def _agrees_in_one_direction(self) -> bool:
         rng = np.random.default_rng(0)
-        directions = [rng.uniform(-1, 1, x.numel()) for x in self.varied.values()]
+        directions = [rng.uniform(-1, 1, _count(x)) for x in self.varied.values()]
         changes = [self._numerical(x, direction) for x, direction in zip(self.varied.values(), directions, strict=True)]
         cuts, start = np.cumsum([direction.size for direction in directions])[:-1], 0
         for out in self._outputs().values():
-            weights = rng.uniform(-1, 1, out.numel())
+            weights = rng.uniform(-1, 1, _count(out))
             gradient, again = self._analytical(out, weights), self._analytical(out, weights)
             with np.errstate(all="ignore"):
                 numerical = np.array([weights @ change[start : start + weights.size] for change in changes])
@@ -199,8 +210,8 @@ class _Check:
         return True
 
     def _first_fault(self) -> str | None:
-        rows = sum(out.numel() for out in self._outputs().values())
-        columns = [(name, x, place) for name, x in self.varied.items() for place in range(x.numel())]
+        rows = sum(_count(out) for out in self._outputs().values())
+        columns = [(name, x, place) for name, x in self.varied.items() for place in range(_count(x))]
         if rows * len(columns) > MAX_JACOBIAN_ELEMENTS:
             if self.options.fast_mode:
                 return "the gradients differ from central differences in a random direction"
@@ -208,10 +219,10 @@ class _Check:
                 f"{self.op}: a Jacobian may have {MAX_JACOBIAN_ELEMENTS} elements, not {rows} by {len(columns)}. "
                 "Use smaller inputs, or fast_mode=True."
             )
-        changes = [self._numerical(x, unit) for x in self.varied.values() for unit in _unit_vectors(x.numel())]
+        changes = [self._numerical(x, unit) for x in self.varied.values() for unit in _unit_vectors(_count(x))]
         jacobian = iter(np.reshape(changes, (len(columns), rows)).T)
         for number, out in self._outputs().items():
-            for row, unit in enumerate(_unit_vectors(out.numel())):
+            for row, unit in enumerate(_unit_vectors(_count(out))):
                 numerical, analytical, again = next(jacobian), self._analytical(out, unit), self._analytical(out, unit)
                 if (wrong := self._mismatched(analytical, numerical)).any():
                     fault, other, other_name = "Jacobian mismatch", numerical, "numerical"

@@ -8,6 +8,9 @@ from minitorch_backends.autograd.definition import Definition, FunctionCtx, chec
 from minitorch_backends.backend import Backend, DType, Shape, Wanted
 from minitorch_backends.backend.levels import Level
 from minitorch_backends.core.devices import same_device
+from minitorch_backends.core.dtypes import PARTS
+from minitorch_backends.core.pairs import complex_tensor
+from minitorch_backends.core.promotion import converted
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.func.boundary import is_tagged, value_of
@@ -21,6 +24,14 @@ class _Kind(NamedTuple):
     shape: Shape
     dtype: DType
     device: Backend[Any]
+
+    def stored(self) -> "_Kind":
+        """The kind of its value on the tape."""
+        return _Kind((*self.shape, 2), PARTS[self.dtype], self.device) if self.dtype in PARTS else self
+
+    def tensor(self, value: Any) -> Tensor:
+        """The tensor for such a value."""
+        return complex_tensor(wrap(value, self.device)) if self.dtype in PARTS else wrap(value, self.device)
 
 
 def _kind(item: Any) -> _Kind | None:
@@ -44,8 +55,8 @@ class CustomStep(Step):
         self.keeps_arrays = any(x is not None for x in ctx._saved)
         self._function, self._ctx, self._level = function, ctx, level
         self._inputs, self._outputs = [_kind(x) for x in inputs], [_kind(x) for x in outputs]
-        self._saved = [None if x is None else (x._backend, position_of(x, outputs)) for x in ctx._saved]
-        """Each saved tensor's device, and which output it is, if any."""
+        self._saved = [(_kind(x), position_of(x, outputs)) for x in ctx._saved]
+        """Each saved tensor's kind, and which output it is, if any."""
         self._parents: list[int] = []
         """The position of the input behind each parent."""
         self._differentiable: list[int] = []
@@ -65,7 +76,7 @@ class CustomStep(Step):
         return dict(zip(values, tagged, strict=True))
 
     def _differentiable_kinds(self) -> list[_Kind]:
-        return [kind for position in self._differentiable if (kind := self._outputs[position]) is not None]
+        return [kind.stored() for position in self._differentiable if (kind := self._outputs[position]) is not None]
 
     def _node_of_output(self, shared: Node, position: int) -> Node:
         """An output must have one node at most, which may have died with the tensor."""
@@ -80,14 +91,13 @@ class CustomStep(Step):
 
     def _unpacked(self, node: Node, recording: bool) -> list[Tensor | None]:
         tensors: list[Tensor | None] = []
-        for value, place in zip(node.saved, self._saved, strict=True):
-            if place is None:
+        for value, (kind, output) in zip(node.saved, self._saved, strict=True):
+            if kind is None:
                 tensors.append(None)
                 continue
-            device, output = place
             if recording and output is not None and output in self._differentiable:
                 value = TapeArray(value, self._node_of_output(node, output), self._level)
-            tensors.append(wrap(value, device))
+            tensors.append(kind.tensor(value))
         return tensors
 
     def _output_gradients(self, grad: Any) -> list[Tensor | None]:
@@ -98,9 +108,10 @@ class CustomStep(Step):
             if kind is None or not (position in given or self._ctx._materializes):
                 grads.append(None)
             elif position in given:
-                grads.append(wrap(given[position], kind.device))
+                grads.append(kind.tensor(given[position]))
             else:
-                grads.append(wrap(current_stack()[kind.device].full(kind.shape, 0, kind.dtype), kind.device))
+                shape, dtype, device = kind.stored()
+                grads.append(kind.tensor(current_stack()[device].full(shape, 0, dtype)))
         return grads
 
     def run(self, b: Backend[Any], node: Node, grad: Any, wanted: Wanted | None, level: Level | None) -> Sequence[Any]:
@@ -123,6 +134,10 @@ class CustomStep(Step):
                     f"{name}: backward returned a gradient on {result._backend.name} for input {position}, "
                     f"which is on {parent.device.name}"
                 )
+            if (kind := self._inputs[position]) is not None and kind.dtype in PARTS:
+                result = converted(result, kind.dtype)
+            elif result.is_complex():
+                raise RuntimeError(f"{name}: backward returned a complex gradient for input {position}, which is real")
             value = value_of(result)
             results.append(value.inner if level is None and is_tagged(value, self._level) else value)
         return results

@@ -1,5 +1,10 @@
 """A complex tensor is one real tensor with a last dimension of 2, which has its storage and its place in the graph."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from minitorch_backends.backend import Layout
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.routing import Encoded, wake
@@ -53,3 +58,14 @@ def resolved(tensor: Tensor, conjugated: bool = False) -> Tensor:
 def stored_as(tensor: Tensor, other: Tensor) -> Tensor:
     """The inverse of `like`: what `tensor` would store if it had the value of `other`."""
     return resolved(other, type(tensor._value) is Pairs and tensor._value.conjugated)
+
+
+def as_pairs(array: NDArray[Any]) -> NDArray[Any]:
+    """A view of a complex array with its parts along a new last axis."""
+    return np.asarray(array)[..., None].view(dtypes.PARTS[array.dtype])
+
+
+def from_pairs(pairs: NDArray[Any]) -> NDArray[Any]:
+    """The inverse of `as_pairs`, which copies only if the parts are not neighbours."""
+    adjacent = pairs if pairs.strides[-1] == pairs.itemsize else pairs.copy()
+    return adjacent.view(dtypes.complex_of(pairs.dtype))[..., 0]

@@ -11,6 +11,7 @@ from minitorch_backends.backend.levels import Tagged, without_derivatives
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.interop import host_values, untagged
+from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.tensor import Tensor
 
 
@@ -65,18 +66,28 @@ def _float_format(shown: NDArray[Any]) -> Callable[[float], str]:
     return lambda value: f"{value:#.{digits}f}"
 
 
-def _elements(tensor: Tensor) -> str:
-    values = host_values(tensor)
-    shown = _shown(values)
-    if tensor.is_floating_point():
+def _aligned(shown: NDArray[Any], are_floats: bool) -> Callable[[Any], str]:
+    if are_floats:
         shown = shown.astype(np.float64)
         text = _float_format(shown)
         sized = shown[np.isfinite(shown) & (shown != 0)]
     else:
         text, sized = str, shown
     width = max((len(text(value)) for value in sized.flat), default=1)
-    number = float if tensor.is_floating_point() else lambda value: value
-    formatter: Any = {"all": lambda value: text(number(value)).rjust(width)}
+    return lambda value: text(float(value) if are_floats else value).rjust(width)
+
+
+def _complex_format(shown: NDArray[Any]) -> Callable[[Any], str]:
+    real, imag = _aligned(shown.real, True), _aligned(shown.imag, True)
+    return lambda value: f"{real(value.real)}+{imag(value.imag).lstrip()}j".replace("+-", "-")
+
+
+def _elements(tensor: Tensor) -> str:
+    values = host_values(tensor)
+    shown = _shown(values)
+    formatter: Any = {
+        "all": _complex_format(shown) if tensor.is_complex() else _aligned(shown, tensor.is_floating_point())
+    }
     return np.array2string(
         values,
         _options.linewidth,
@@ -91,14 +102,15 @@ def _elements(tensor: Tensor) -> str:
 @method(name="__repr__")
 def describe(self: Tensor) -> str:
     """The elements, and whatever about the tensor is not the default."""
-    if isinstance(without_derivatives(self._read()), Tagged):
+    if isinstance(without_derivatives(stored(self)._read()), Tagged):
         return f"batched(size={tuple(self.shape)}, members={describe(untagged(self))})"
     parts = ["..." if self.is_meta else _elements(self) if self.numel() else "[]"]
     if not self.is_cpu:
         parts.append(f"device='{self.device}'")
     if self.is_meta or (not self.numel() and self.ndim != 1):
         parts.append(f"size={tuple(self.shape)}")
-    if self.dtype not in (dtypes.get_default_dtype(), *((dtypes.int64, dtypes.bool) if self.numel() else ())):
+    default = dtypes.get_default_dtype()
+    if self.dtype not in (default, *((default.to_complex(), dtypes.int64, dtypes.bool) if self.numel() else ())):
         parts.append(f"dtype={self.dtype}")
     if self.requires_grad:
         parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")

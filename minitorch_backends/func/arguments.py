@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.func import trees
+from minitorch_backends.func.boundary import is_differentiable
 
 ArgumentNumbers: TypeAlias = int | tuple[int, ...]
 
@@ -31,16 +32,25 @@ def select(
 
 
 def tensor_leaves(op: str, name: str, tree: Any, floats: bool = True) -> list[Tensor]:
-    """The leaves of `tree`, if there are some and all are tensors, of floats unless that is waived."""
+    """The leaves of `tree`, if there are some and all are tensors, float or complex unless that is waived."""
     leaves = trees.leaves(tree)
     if not leaves:
         raise RuntimeError(f"{op}: {name} must hold at least one tensor")
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
             raise RuntimeError(f"{op}: {name} must be tensors or containers of them, found a {type(leaf).__name__}")
-        if floats and not leaf.is_floating_point():
-            raise RuntimeError(f"{op}: {name} must be floating point tensors, found one of {leaf.dtype}")
+        if floats and not is_differentiable(leaf):
+            raise RuntimeError(
+                f"{op}: {name} must be floating point tensors or complex ones, found one of {leaf.dtype}"
+            )
     return leaves
+
+
+def require_real(op: str, name: str, tree: Any) -> None:
+    """Raise for a complex leaf, whose derivative is more than one number."""
+    for leaf in trees.leaves(tree):
+        if isinstance(leaf, Tensor) and leaf.is_complex():
+            raise RuntimeError(f"{op}: {name} must be real, found {leaf.dtype}. Use view_as_real, vjp or jvp.")
 
 
 def directions(op: str, name: str, given: Any, tree: Any) -> list[Tensor]:

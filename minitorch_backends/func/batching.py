@@ -5,10 +5,10 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.stack import Transform, current_stack, transforming
 from minitorch_backends.func import trees
-from minitorch_backends.func.boundary import StandIns, lowered, value_of
+from minitorch_backends.func.boundary import StandIns, lowered, tensor_of, value_of
 from minitorch_backends.functions.joining import cat
 from minitorch_backends.functions.random import get_rng_state, set_rng_state
 from minitorch_backends.transforms.batch import Batch, BatchBackend
@@ -30,12 +30,12 @@ def batching(size: int, randomness: str) -> Iterator[Batch]:
 
 def examples(batch: Batch, tensor: Tensor) -> Tensor:
     """A tensor that stands for each position along the first dimension of `tensor`."""
-    return wrap(batch.wrap(value_of(tensor)), tensor._backend)
+    return tensor_of(batch.wrap(value_of(tensor)), tensor)
 
 
 def stacked(batch: Batch, tensor: Tensor) -> Tensor:
     """The inverse of `examples`. A tensor that the examples share is repeated."""
-    return wrap(batch.stacked(current_stack()[tensor._backend], value_of(tensor)), tensor._backend)
+    return tensor_of(batch.stacked(current_stack()[tensor._backend], value_of(tensor)), tensor)
 
 
 def vmap(

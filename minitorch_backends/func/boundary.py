@@ -1,10 +1,11 @@
 """Tensors on their way into and out of a transform."""
 
 import contextlib
-from typing import Any
+from typing import Any, TypeGuard
 
 from minitorch_backends.backend.levels import Level, Tagged, settle
 from minitorch_backends.core.gradients import tape_tag
+from minitorch_backends.core.pairs import complex_tensor, resolved, stored
 from minitorch_backends.core.storage import snapshot, whole_value
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.grad_mode import no_grad
@@ -14,8 +15,19 @@ from minitorch_backends.tape.graph import Node
 
 
 def value_of(tensor: Tensor) -> Any:
-    """The present value of `tensor`, without the tags of levels that have ended."""
-    return settle(snapshot(tensor))
+    """The present value of `tensor`, without the tags of levels that have ended. A complex one gives its pairs."""
+    return settle(snapshot(resolved(tensor)))
+
+
+def tensor_of(value: Any, like: Tensor) -> Tensor:
+    """The inverse of `value_of`, on the device of `like` and complex if that is."""
+    result = wrap(value, like._backend)
+    return complex_tensor(result) if like.is_complex() else result
+
+
+def is_differentiable(item: Any) -> TypeGuard[Tensor]:
+    """Whether `item` is a tensor of floats or of complex numbers."""
+    return isinstance(item, Tensor) and stored(item).is_floating_point()
 
 
 def is_tagged(value: Any, level: Level) -> bool:
@@ -26,7 +38,7 @@ def is_tagged(value: Any, level: Level) -> bool:
 def lowered(item: Any, level: Level) -> Any:
     """A tensor as the levels before `level` see it. Anything else stays as it is."""
     if isinstance(item, Tensor) and is_tagged(value := value_of(item), level):
-        return wrap(value.inner, item._backend)
+        return tensor_of(value.inner, item)
     return item
 
 
@@ -42,7 +54,7 @@ def _data(value: Any) -> Any:
 
 
 def _node(tensor: Tensor) -> Node | None:
-    tag = tape_tag(tensor._read())
+    tag = tape_tag(stored(tensor)._read())
     return None if tag is None else tag.node
 
 
@@ -55,15 +67,15 @@ class StandIns:
 
     def make(self, original: Tensor, tagged: Tagged) -> Tensor:
         """A tensor for `tagged`, whose `inner` is the value of `original`."""
-        stand_in = wrap(tagged, original._backend)
+        stand_in = tensor_of(tagged, original)
         self._made.append((original, stand_in, _data(tagged)))
         return stand_in
 
     def write_back(self) -> None:
         """Before the level ends, pass the function's writes on to the originals."""
         for original, stand_in, data in self._made:
-            if _data(stand_in._value if stand_in._storage is None else stand_in._storage.box[0]) is not data:
-                device = stand_in._backend
-                written = lowered(wrap(whole_value(current_stack()[device], stand_in), device), self._level)
+            held = stored(stand_in)
+            if _data(held._value if held._storage is None else held._storage.box[0]) is not data:
+                written = lowered(tensor_of(whole_value(current_stack()[held._backend], held), stand_in), self._level)
                 with no_grad() if _node(written) is _node(original) else contextlib.nullcontext():
                     original.copy_(written)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minitorch_backends.backend.levels import Level
-from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.stack import Transform, current_stack, transforming
 from minitorch_backends.func import trees
 from minitorch_backends.func.arguments import directions, split_aux, tensor_leaves
-from minitorch_backends.func.boundary import StandIns, is_tagged, lowered_tree, value_of
+from minitorch_backends.func.boundary import StandIns, is_tagged, lowered_tree, tensor_of, value_of
 from minitorch_backends.transforms.dual import DualArray, DualBackend
 
 
@@ -17,8 +17,8 @@ def tangent_of(tensor: Tensor, level: Level) -> Tensor:
     """The derivative of `tensor` at this level, which for a constant is zero."""
     value, device = value_of(tensor), tensor._backend
     if is_tagged(value, level):
-        return wrap(value.tangent, device)
-    return wrap(current_stack()[device].full(value.shape, 0, value.dtype), device)
+        return tensor_of(value.tangent, tensor)
+    return tensor_of(current_stack()[device].full(value.shape, 0, value.dtype), tensor)
 
 
 def push_forward(

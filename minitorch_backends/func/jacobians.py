@@ -7,7 +7,7 @@ from typing import Any
 
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.func import trees
-from minitorch_backends.func.arguments import ArgumentNumbers, select, tensor_leaves
+from minitorch_backends.func.arguments import ArgumentNumbers, require_real, select, tensor_leaves
 from minitorch_backends.func.batching import batching, check_randomness, examples, stacked, vmap
 from minitorch_backends.func.boundary import lowered
 from minitorch_backends.func.forward import push_forward
@@ -36,6 +36,7 @@ def jacrev(
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         of_chosen, primals = select("jacrev", func, argnums, args, kwargs)
         recording = Recording("jacrev", of_chosen, primals, has_aux)
+        require_real("jacrev", "the arguments and results", (primals, recording.output))
 
         def blocks(number: int, result: Tensor) -> Any:
             def row(position: Tensor) -> list[Tensor]:
@@ -66,6 +67,7 @@ def jacfwd(
             firsts = itertools.accumulate([0, *sizes[:-1]])
             tangents = [_unit(x, position, first) for x, first in zip(inputs, firsts, strict=True)]
             output, derivatives, aux = push_forward("jacfwd", of_chosen, primals, tangents, has_aux)
+            require_real("jacfwd", "the arguments and results", (primals, output))
             columns = [stacked(batch, x) for x in derivatives]
             aux = trees.map_leaves(lambda x: x if (every := lowered(x, batch)) is x else every[0], aux)
 

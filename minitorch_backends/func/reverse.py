@@ -5,11 +5,19 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from minitorch_backends.backend.levels import Level
+from minitorch_backends.core.pairs import complex_tensor, stored
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.grad_mode import is_grad_enabled, set_grad_enabled
 from minitorch_backends.dispatch.stack import Transform, current_stack, transforming, use_stack
 from minitorch_backends.func import trees
-from minitorch_backends.func.arguments import ArgumentNumbers, directions, select, split_aux, tensor_leaves
+from minitorch_backends.func.arguments import (
+    ArgumentNumbers,
+    directions,
+    require_real,
+    select,
+    split_aux,
+    tensor_leaves,
+)
 from minitorch_backends.func.boundary import StandIns, is_tagged, lowered_tree, value_of
 from minitorch_backends.tape.engine import run_backward
 from minitorch_backends.tape.graph import Node, TapeArray
@@ -21,7 +29,8 @@ class Recording:
     def __init__(self, op: str, func: Callable[[Any], Any], primals: Any, has_aux: bool) -> None:
         level, inputs = Level(), tensor_leaves(op, "the arguments to differentiate", primals)
         stand_ins = StandIns(level)
-        self._leaves = [Node(None, (), (), x._read().shape, x._read().dtype, x._backend) for x in inputs]
+        self._leaves = [Node(None, (), (), x._read().shape, x._read().dtype, x._backend) for x in map(stored, inputs)]
+        self._are_complex = [x.is_complex() for x in inputs]
         with transforming(Transform(level)):
             pairs = zip(inputs, self._leaves, strict=True)
             given = [stand_ins.make(x, TapeArray(value_of(x), node, level)) for x, node in pairs]
@@ -37,10 +46,11 @@ class Recording:
         stack = current_stack().for_backward(None)
         with use_stack(stack):
             found = run_backward(stack, seeds, targets=self._leaves, retain_graph=retain_graph)
-        return [
+        grads = [
             wrap(found[leaf] if leaf in found else stack[leaf.device].full(leaf.shape, 0.0, leaf.dtype), leaf.device)
             for leaf in self._leaves
         ]
+        return [complex_tensor(x) if flag else x for x, flag in zip(grads, self._are_complex, strict=True)]
 
 
 def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -64,6 +74,7 @@ def _gradient(op: str, func: Callable[[Any], Any], primals: Any, has_aux: bool) 
     if not isinstance(output, Tensor) or output.ndim:
         found = f"shape {list(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
         raise RuntimeError(f"{op}: the function must return a 0-d tensor, got {found}. Use vjp or jacrev for others.")
+    require_real(op, "the function's result", output)
     one = wrap(current_stack()[output._backend].full((), 1.0, output._read().dtype), output._backend)
     return trees.rebuild(primals, recording.pull_back({0: one}, False)), recording
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from minitorch_backends.backend import DType, Shape
 from minitorch_backends.core.checks import MAX_ELEMENTS, MAX_RANK
 from minitorch_backends.core.devices import DeviceLike, backend_for
-from minitorch_backends.core.dtypes import FROM_NUMPY
+from minitorch_backends.core.dtypes import FROM_NUMPY, PARTS
+from minitorch_backends.core.pairs import as_pairs, complex_tensor
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 
 MAX_HEADER_BYTES = 32 << 20
@@ -101,6 +102,8 @@ class Placement:
 
 
 def _tensor_on(where: DeviceLike, array: NDArray[Any]) -> Tensor:
+    if array.dtype in PARTS:
+        return complex_tensor(_tensor_on(where, as_pairs(array)))
     device = backend_for(where)
     return wrap(device.from_numpy(array), device)
 
@@ -109,6 +112,6 @@ def leaf(tensor: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
     """A loaded tensor as it was saved."""
     from minitorch_backends.nn import Parameter
 
-    if requires_grad and not tensor.is_floating_point():
+    if requires_grad and not tensor.is_floating_point() and not tensor.is_complex():
         raise FileFormatError(f"a tensor of dtype {tensor.dtype} is said to require gradients")
     return Parameter(tensor, requires_grad) if is_parameter else tensor.detach().requires_grad_(requires_grad)

@@ -29,6 +29,7 @@ DTYPES: dict[str, DType] = {
     "BF16": BFLOAT16,
     **{f"{kind}{8 * size}": np.dtype(f"{kind.lower()}{size}") for kind in "UI" for size in (1, 2, 4, 8)},
     **{f"F{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
+    "C64": np.dtype(np.complex64),
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 

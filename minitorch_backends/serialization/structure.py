@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from minitorch_backends.core import devices, dtypes
 from minitorch_backends.core.interop import host_values
+from minitorch_backends.core.pairs import as_pairs, from_pairs
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.serialization.reading import (
@@ -31,6 +32,9 @@ _VERSION_KEY, _STRUCTURE_KEY, _CHECKSUM_KEY = _KEYS = "minitorch.version", "mini
 # A subclass is saved as the first of these that it is.
 _MAPPINGS: dict[str, Any] = {"ordered_dict": OrderedDict, "counter": Counter, "dict": dict}
 _COLLECTIONS: dict[str, Any] = {"size": Size, "tuple": tuple, "set": set, "frozenset": frozenset}
+# Safetensors has no complex128, so such an array is stored as pairs of float64.
+_DTYPES = DTYPES | {"C128": dtypes.COMPLEX128}
+_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
 def flatten(value: Any) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
@@ -59,6 +63,14 @@ def _stored(array: NDArray[Any], path: tuple[Any, ...], arrays: dict[str, NDArra
     return name
 
 
+def _array_node(
+    tag: str, array: NDArray[Any], details: dict[str, Any], path: tuple[Any, ...], arrays: dict[str, NDArray[Any]]
+) -> dict[str, Any]:
+    if array.dtype == dtypes.COMPLEX128:
+        return {"pairs": _array_node(tag, as_pairs(array), details, path, arrays)}
+    return {tag: _stored(array, path, arrays)} | details
+
+
 def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, np.generic) and not isinstance(value, np.void):
         value = value.item()
@@ -66,16 +78,20 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]])
         return value
     if type(value) is float:
         return value if math.isfinite(value) else {"float": repr(value)}
+    if type(value) is complex:
+        return {"complex": [repr(value.real), repr(value.imag)]}
     if len(path) > MAX_DEPTH:
         raise ValueError(f"save: values may be nested {MAX_DEPTH} deep. This one is deeper, or contains itself.")
     if isinstance(value, Tensor):
         from minitorch_backends.nn import Parameter
 
         extras = {"requires_grad": value.requires_grad, "parameter": isinstance(value, Parameter)}
-        node = {"tensor": _stored(host_values(value), path, arrays)} | {key: True for key in extras if extras[key]}
-        return node if value.is_cpu else node | {"saved_on": str(value.device)}
-    if type(value) is np.ndarray and value.dtype in DTYPE_NAMES:
-        return {"array": _stored(value, path, arrays)}
+        details = {key: True for key in extras if extras[key]} | (
+            {} if value.is_cpu else {"saved_on": str(value.device)}
+        )
+        return _array_node("tensor", host_values(value), details, path, arrays)
+    if type(value) is np.ndarray and value.dtype in _DTYPE_NAMES:
+        return _array_node("array", value, {}, path, arrays)
     if isinstance(value, list):
         return [_encoded(item, (*path, position), arrays) for position, item in enumerate(value)]
     for tag, kind in _MAPPINGS.items():
@@ -87,7 +103,7 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]])
     if isinstance(value, bytes):
         return {"bytes": base64.b64encode(value).decode()}
     if isinstance(value, dtypes.dtype):
-        return {"dtype": DTYPE_NAMES[value._numpy]}
+        return {"dtype": _DTYPE_NAMES[value._numpy]}
     if isinstance(value, devices.device):
         return {"device": str(value)}
     place = "".join(f"[{key!r}]" for key in path)
@@ -133,6 +149,13 @@ def _decoded(node: Any, arrays: dict[str, NDArray[Any]], placement: Placement, d
 
     if isinstance(node, list):
         return parts(node)
+    if "pairs" in node:
+        with parsing("the structure"):
+            node = node["pairs"]
+            name = node.get("tensor", node.get("array"))
+            if arrays[name].dtype != np.float64 or arrays[name].shape[-1:] != (2,):
+                raise FileFormatError(f"tensor {quoted(name)} is said to be complex, but is not pairs of float64")
+            arrays[name] = from_pairs(arrays[name])
     if "tensor" in node:
         with parsing("the structure"):
             array = arrays.pop(node["tensor"])
@@ -158,10 +181,13 @@ def _tagged(tag: str, content: Any, arrays: dict[str, NDArray[Any]]) -> Any:
             return arrays.pop(content)
         case "float":
             return float(content)
+        case "complex":
+            real, imag = map(float, content)
+            return complex(real, imag)
         case "bytes":
             return base64.b64decode(content, validate=True)
         case "dtype":
-            return dtypes.FROM_NUMPY[DTYPES[content]]
+            return dtypes.FROM_NUMPY[_DTYPES[content]]
         case "device":
             with parsing("a device's name", RuntimeError):
                 return devices.device(content)

@@ -4,8 +4,8 @@ from minitorch_backends.core.calling import RIGHT_FOR_COMPLEX
 
 _BY_FAMILY = {
     "values": """
-        item tolist numpy from_numpy from_dlpack __array__ __array_wrap__ __bool__ __contains__ __copy__ __format__
-        __iter__ __reduce_ex__ __repr__ __reversed__
+        item tolist numpy from_numpy __array__ __array_wrap__ __bool__ __contains__ __copy__ __format__
+        __cuda_array_interface__ __iter__ __reduce_ex__ __repr__ __reversed__
     """,
     "parts": "real imag real= imag= H mH",
     "copies": "cpu type_as contiguous is_contiguous new_zeros new_ones new_tensor zero_",
@@ -15,6 +15,10 @@ _BY_FAMILY = {
     "joins": "hstack vstack column_stack tile diff diag diag_embed fill_diagonal_",
     "indexing": "index_put index_copy index_fill scatter_add scatter_add_ nonzero argwhere",
     "arithmetic": "__pos__ reciprocal square count_nonzero any all nansum nanmean isclose allclose equal logical_not",
+    "layers": """
+        nn.functional.tanh nn.functional.sigmoid nn.functional.softsign nn.functional.tanhshrink nn.functional.softmin
+        nn.functional.softmax nn.functional.log_softmax nn.functional.pairwise_distance
+    """,
     "products": "norm outer trace einsum",
 }
 

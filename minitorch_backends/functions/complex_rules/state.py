@@ -20,7 +20,7 @@ from minitorch_backends.functions.complex_rules.router import formula, rule
 from minitorch_backends.tape.mode import is_muted
 
 
-@rule("requires_grad is_leaf grad_fn retain_grad retains_grad detach_ __dlpack_device__")
+@rule("requires_grad is_leaf grad_fn retain_grad retains_grad detach_")
 def _of_the_pairs(call: Call, self: Tensor, *args: Any) -> Any:
     result = call.body(stored(self), *args)
     return self if result is stored(self) else result
