@@ -10,6 +10,7 @@ import minitorch_backends.core.gradients
 import minitorch_backends.core.tensor
 import minitorch_backends.functions.conversion
 import minitorch_backends.functions.creation
+import minitorch_backends.functions.linalg.results
 import minitorch_backends.functions.random
 import minitorch_backends.functions.reductions
 import minitorch_backends.tape.graph
@@ -147,6 +148,9 @@ class Methods:
     def ceil_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """Round up."""
     def cfloat(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor as complex64."""
     def char(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
+    def cholesky(self, upper: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `linalg.cholesky`."""
+    def cholesky_inverse(self, upper: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The inverse of the matrix whose Cholesky factor is `input`."""
+    def cholesky_solve(self, input2: minitorch_backends.core.tensor.Tensor, upper: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Solve for the right-hand sides `input`, with the matrix whose Cholesky factor is `input2`."""
     def chunk(self, chunks: builtins.int, dim: builtins.int = ..., *, out: typing.Any = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """At most `chunks` pieces of one size, of which the last may be shorter."""
     def clamp(self, min: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., max: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, raised to `min` and then lowered to `max`."""
     def clamp_(self, min: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., max: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, raised to `min` and then lowered to `max`."""
@@ -168,12 +172,14 @@ class Methods:
     def cosh_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The hyperbolic cosine."""
     def count_nonzero(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """How many elements are not zero."""
     def cpu(self) -> minitorch_backends.core.tensor.Tensor: """This tensor on the host."""
+    def cross(self, other: minitorch_backends.core.tensor.Tensor, dim: builtins.int | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`linalg.cross`, by default along the first dimension of size 3."""
     def cuda(self, device: typing.Union[minitorch_backends.core.devices.device, builtins.str, builtins.int, minitorch_backends.backend.protocol.Backend[typing.Any], None] = ..., non_blocking: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor on a GPU."""
     def cumprod(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Running products. Integers and bools are multiplied as int64."""
     def cumprod_(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ...) -> minitorch_backends.core.tensor.Tensor: """Running products. Integers and bools are multiplied as int64."""
     def cumsum(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Running sums. Integers and bools are added as int64."""
     def cumsum_(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ...) -> minitorch_backends.core.tensor.Tensor: """Running sums. Integers and bools are added as int64."""
     data: minitorch_backends.core.tensor.Tensor
+    def det(self) -> minitorch_backends.core.tensor.Tensor: """As `linalg.det`."""
     def detach(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The same elements, outside the graph."""
     def detach_(self) -> minitorch_backends.core.tensor.Tensor: """Take this tensor out of the graph."""
     def diag(self, diagonal: builtins.int = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The matrix with a vector on a diagonal, or a copy of a matrix's diagonal."""
@@ -222,6 +228,7 @@ class Methods:
     def gather(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """For each position of `index`, the element there with `dim` replaced by the index."""
     def ge(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input >= other`."""
     def ge_(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input >= other`."""
+    def geqrf(self, *, out: typing.Any = ...) -> minitorch_backends.functions.linalg.results.Reflectors: """The compact QR factorisation, for `orgqr` and `ormqr`. No gradient."""
     grad: minitorch_backends.core.tensor.Tensor | None
     grad_fn: minitorch_backends.tape.graph.Node | None
     def gt(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input > other`."""
@@ -244,6 +251,7 @@ class Methods:
     def index_put_(self, indices: collections.abc.Sequence[minitorch_backends.core.tensor.Tensor], values: minitorch_backends.core.tensor.Tensor, accumulate: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """`self[indices] = values`, or with `accumulate` an addition in which repeated indices all count."""
     def index_select(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The slices along `dim` that a vector of positions names."""
     def int(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
+    def inverse(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `linalg.inv`."""
     def is_conj(self) -> builtins.bool: """Whether this is a view that shows the conjugates of what its storage holds."""
     def is_contiguous(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> builtins.bool: """Whether the virtual strides are those of a new tensor in this format."""
     is_leaf: builtins.bool
@@ -271,6 +279,7 @@ class Methods:
     def log_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The natural logarithm."""
     def log_softmax(self, dim: builtins.int, dtype: minitorch_backends.core.dtypes.dtype | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`log(softmax(input))`, without underflow."""
     def logaddexp(self, other: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`log(exp(input) + exp(other))`, without overflow."""
+    def logdet(self) -> minitorch_backends.core.tensor.Tensor: """The logarithm of each determinant, which is NaN for a negative real one."""
     def logical_and(self, other: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Where neither is zero."""
     def logical_and_(self, other: minitorch_backends.core.tensor.Tensor) -> minitorch_backends.core.tensor.Tensor: """Where neither is zero."""
     def logical_not(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are zero."""
@@ -285,12 +294,16 @@ class Methods:
     def long(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def lt(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input < other`."""
     def lt_(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input < other`."""
+    def lu(self, pivot: builtins.bool = ..., get_infos: builtins.bool = ..., *, out: typing.Any = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """The results of `linalg.lu_factor_ex`, with `info` only if `get_infos`."""
+    def lu_solve(self, LU_data: minitorch_backends.core.tensor.Tensor, LU_pivots: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`linalg.lu_solve`, with the right-hand sides first."""
     mH: minitorch_backends.core.tensor.Tensor
     mT: minitorch_backends.core.tensor.Tensor
     def masked_fill(self, mask: minitorch_backends.core.tensor.Tensor, value: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, with `value` where `mask` is true."""
     def masked_fill_(self, mask: minitorch_backends.core.tensor.Tensor, value: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input`, with `value` where `mask` is true."""
     def masked_select(self, mask: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The elements where `mask` is true, as a vector. The two broadcast."""
     def matmul(self, other: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The matrix product. A vector counts as a row on the left or a column on the right, and batches broadcast."""
+    def matrix_exp(self) -> minitorch_backends.core.tensor.Tensor: """As `linalg.matrix_exp`."""
+    def matrix_power(self, n: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `linalg.matrix_power`."""
     @typing.overload
     def max(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The largest element; or along `dim` the first largest and its position; or the larger of each pair."""
     @typing.overload
@@ -338,16 +351,20 @@ class Methods:
     def nonzero(self, *, as_tuple: typing.Literal[False] = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The coordinates of the elements that are not zero: one row for each, or one vector for each dimension."""
     @typing.overload
     def nonzero(self, *, as_tuple: typing.Literal[True], out: typing.Any = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """The coordinates of the elements that are not zero: one row for each, or one vector for each dimension."""
-    def norm(self, p: builtins.float | builtins.str | None = ..., dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`linalg.vector_norm`, where 'fro' means 2."""
+    def norm(self, p: builtins.float | builtins.str | None = ..., dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`linalg.vector_norm`, where 'fro' means 2, or for 'nuc' the sum of the singular values."""
     def normal_(self, mean: builtins.float = ..., std: builtins.float = ..., *, generator: minitorch_backends.functions.random.Generator | None = ...) -> minitorch_backends.core.tensor.Tensor: """Fill with normal values."""
     def numpy(self, *, force: builtins.bool = ...) -> numpy.ndarray[builtins.tuple[typing.Any, ...], numpy.dtype[typing.Any]]: """The elements as a NumPy array, which on a host backend shares this tensor's memory. `force` detaches first."""
+    def orgqr(self, input2: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `linalg.householder_product`."""
+    def ormqr(self, input2: minitorch_backends.core.tensor.Tensor, input3: minitorch_backends.core.tensor.Tensor, left: builtins.bool = ..., transpose: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Multiply `input3` by the square `Q` that the results of `geqrf` describe, or by its adjoint."""
     def outer(self, vec2: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The matrix of all products of two vectors' elements."""
     def permute(self, *order: builtins.int | collections.abc.Sequence[builtins.int], dims: collections.abc.Sequence[builtins.int] | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Reorder the dimensions."""
+    def pinverse(self, rcond: builtins.float = ...) -> minitorch_backends.core.tensor.Tensor: """As `linalg.pinv`."""
     def polygamma(self, n: builtins.int) -> minitorch_backends.core.tensor.Tensor: """The `n`th derivative of `digamma`."""
     def polygamma_(self, n: builtins.int) -> minitorch_backends.core.tensor.Tensor: """The `n`th derivative of `digamma`."""
     def pow(self, exponent: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input ** exponent`."""
     def pow_(self, exponent: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input ** exponent`."""
     def prod(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The product. Integers and bools are multiplied as int64."""
+    def qr(self, some: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.functions.linalg.results.Qr: """`linalg.qr`, which is reduced if `some`, and else complete."""
     def random_(self, low: builtins.int | None = ..., to: builtins.int | None = ..., *, generator: minitorch_backends.functions.random.Generator | None = ...) -> minitorch_backends.core.tensor.Tensor: """Fill with integers: below one bound, between two, or with none, from 0 up to what the dtype holds exactly."""
     def ravel(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """All elements in one contiguous dimension."""
     real: minitorch_backends.core.tensor.Tensor
@@ -392,6 +409,7 @@ class Methods:
     def sinc_(self) -> minitorch_backends.core.tensor.Tensor: """`sin(pi * input) / (pi * input)`, which is 1 at 0."""
     def sinh(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The hyperbolic sine."""
     def sinh_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The hyperbolic sine."""
+    def slogdet(self, *, out: typing.Any = ...) -> minitorch_backends.functions.linalg.results.SignAndLogarithm: """As `linalg.slogdet`."""
     def softmax(self, dim: builtins.int, dtype: minitorch_backends.core.dtypes.dtype | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`exp(input)`, scaled to sum to 1 along `dim`."""
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool = ..., out: typing.Any = ...) -> minitorch_backends.functions.reductions.ValuesAndIndices: """The sorted values, and `argsort`."""
     def split(self, split_size: builtins.int | collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """Pieces of one size, of which the last may be shorter, or of the sizes listed."""
@@ -407,6 +425,7 @@ class Methods:
     def subtract(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, alpha: builtins.float | minitorch_backends.core.tensor.Tensor = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input - alpha * other`."""
     def subtract_(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, alpha: builtins.float | minitorch_backends.core.tensor.Tensor = ...) -> minitorch_backends.core.tensor.Tensor: """`input - alpha * other`."""
     def sum(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., keepdim: builtins.bool = ..., *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The sum. Integers and bools are added as int64."""
+    def svd(self, some: builtins.bool = ..., compute_uv: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.functions.linalg.results.SvdWithV: """`linalg.svd` with `V` for `Vh`, reduced if `some`. Unless `compute_uv`, the vectors are square zeros."""
     def swapaxes(self, dim0: builtins.int, dim1: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Swap two dimensions."""
     def t(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Transpose a matrix. A vector or a 0-d tensor stays as it is."""
     def t_(self) -> minitorch_backends.core.tensor.Tensor: """Transpose a matrix. A vector or a 0-d tensor stays as it is."""
@@ -424,6 +443,7 @@ class Methods:
     def trace(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The sum of a matrix's diagonal."""
     def transpose(self, dim0: builtins.int, dim1: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Swap two dimensions."""
     def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> minitorch_backends.core.tensor.Tensor: """Swap two dimensions."""
+    def triangular_solve(self, A: minitorch_backends.core.tensor.Tensor, upper: builtins.bool = ..., transpose: builtins.bool = ..., unitriangular: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.functions.linalg.results.TriangularSolution: """`linalg.solve_triangular` for `A` or its transpose, with the right-hand sides first."""
     def tril(self, diagonal: builtins.int = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Matrices with zeros above a diagonal."""
     def tril_(self, diagonal: builtins.int = ...) -> minitorch_backends.core.tensor.Tensor: """Matrices with zeros above a diagonal."""
     def triu(self, diagonal: builtins.int = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Matrices with zeros below a diagonal."""

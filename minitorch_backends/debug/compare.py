@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from minitorch_backends.backend import Backend, Decorator, DType, Op, map_results
 from minitorch_backends.backend.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS, HALVES, accumulator
 from minitorch_backends.cpu.numpy_backend import NumpyBackend
+from minitorch_backends.debug.invariants import invariants
 
 Host: TypeAlias = NDArray[Any]
 Results: TypeAlias = tuple[Host | None, ...]
@@ -48,13 +49,15 @@ def difference(
     """
     if len(actual) != len(expected):
         return f"{len(actual)} results, expected {len(expected)}"
+    for number, (got, want) in enumerate(zip(actual, expected, strict=True)):
+        if describe(got) != describe(want):
+            return f"{f'result {number}: ' if len(expected) > 1 else ''}got {describe(got)}, expected {describe(want)}"
+    given, actual, expected = expected, invariants(op.name, args, actual), invariants(op.name, args, expected)
     nudged = functools.cache(lambda: [_rerun(op, args, seed, inner_rounding) for seed in range(_NUDGES + 1)])
     for number, (got, want) in enumerate(zip(actual, expected, strict=True)):
-        prefix = f"result {number}: " if len(expected) > 1 else ""
-        if got is None and want is None:
+        prefix = f"{'result' if expected is given else 'invariant'} {number}: " if len(expected) > 1 else ""
+        if got is None or want is None:
             continue
-        if got is None or want is None or (got.dtype, got.shape) != (want.dtype, want.shape):
-            return f"{prefix}got {describe(got)}, expected {describe(want)}"
         with np.errstate(all="ignore"):
             wrong = _unequal(op, args, got, want)
             if want.dtype in FLOATS and not op.exact and wrong.any():
@@ -144,7 +147,8 @@ def _rerun(op: Op, args: Sequence[Any], seed: int, inner_rounding: bool) -> Resu
         return np.asarray(np.asarray(x, wide) * (1 + bool(seed) * size * rng.uniform(-1, 1, x.shape)), wide)
 
     backend: Backend[Any] = _Imprecise(rng) if seed and inner_rounding and not op.primitive else _REFERENCE
-    return download(backend, op, getattr(backend, op.name)(*op.map_arrays(nudge, op.without_overwrite(args))))
+    moved = op.map_arrays(nudge, op.without_overwrite(args))
+    return invariants(op.name, moved, download(backend, op, getattr(backend, op.name)(*moved)))
 
 
 def _sensitivity(op: Op, unmoved: Any, *others: Any) -> Host:

@@ -1,15 +1,19 @@
 """Norms of vectors and matrices."""
 
 import math
+from collections.abc import Sequence
 
 from minitorch_backends.backend import Axes
+from minitorch_backends.backend.compose import kept
 from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
-from minitorch_backends.core.checks import Dims, reduced_dims
+from minitorch_backends.core.checks import Dims, as_ints, distinct_dims, reduced_dims
 from minitorch_backends.core.promotion import converted, promote, require_float, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.comparison import where
+
+MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
 def safe_power(x: Tensor, exponent: float) -> Tensor:
@@ -38,21 +42,65 @@ def p_norm(x: Tensor, order: float, axes: Axes, keepdim: bool) -> Tensor:
     return safe_power(safe_power(x.abs(), order).sum(axes, keepdim), 1 / order)
 
 
+def _operand(op: str, x: Tensor, dtype: dtypes.dtype | None, keep_phase: bool = False) -> Tensor:
+    """`x` in the dtype that a norm is asked for, and unless `keep_phase` without the phases of complex numbers."""
+    own = x._read().dtype if x.is_complex() else require_float(op, x)
+    target = dtypes.numpy_dtype(op, dtype, own)
+    if promote(own, target) != target or (target.kind == "c") != x.is_complex():
+        raise RuntimeError(f"{op}: dtype {target} cannot hold the input's {own}, or only one of them is complex")
+    if not x.is_complex():
+        return converted(x, target)
+    x = x.to(dtypes.FROM_NUMPY[target])
+    return x if keep_phase else x.abs()
+
+
 @public("linalg")
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None
 ) -> Tensor:
     """The `ord`-norm of the elements along `dim`. Its gradient at zero is zero."""
-    own = require_float("vector_norm", require_tensor("vector_norm", "x", x))
-    target, axes = dtypes.numpy_dtype("vector_norm", dtype, own), reduced_dims("vector_norm", dim, x.ndim)
-    if promote(own, target) != target:
-        raise RuntimeError(f"vector_norm: dtype {target} cannot hold the input's {own}")
+    x = _operand("vector_norm", require_tensor("vector_norm", "x", x), dtype)
+    if isinstance(ord, str | complex):
+        raise TypeError(f"vector_norm: ord must be a real number, got {ord!r}")
+    axes = reduced_dims("vector_norm", dim, x.ndim)
     if (ord < 0 or ord == math.inf) and not all(x.shape[axis] for axis in axes):
         raise RuntimeError(f"vector_norm: the {ord} norm of no elements is undefined, got shape {list(x.shape)}")
-    return converted(p_norm(widened(converted(x, target)), ord, axes, keepdim), target)
+    return converted(p_norm(widened(x), ord, axes, keepdim), x._read().dtype)
 
 
-@public
+@public("linalg")
+def matrix_norm(
+    input: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
+    """A norm of the matrices whose rows and columns are `dim`. A negative order has a minimum for the maximum."""
+    op = "linalg.matrix_norm"
+    if input.ndim < 2 or len(axes := distinct_dims(op, dim, input.ndim)) != 2:
+        raise RuntimeError(f"{op}: needs 2 dimensions of a tensor, got dim={dim} for shape {list(input.shape)}")
+    if ord not in MATRIX_ORDERS:
+        raise RuntimeError(f"{op}: ord must be one of {MATRIX_ORDERS}, got {ord!r}")
+    x = _operand(op, input, dtype, keep_phase=True)
+    if ord == "fro":
+        return vector_norm(x, 2, axes, keepdim)
+    x = x.movedim(axes, (-2, -1))
+    if ord in ("nuc", 2, -2):
+        from minitorch_backends.functions.linalg.spectra import svdvals
+
+        sizes = svdvals(x)
+    else:
+        sizes = vector_norm(x, 1, -2 if ord in (1, -1) else -1)
+    if isinstance(ord, str) or (ord > 0 and not sizes.shape[-1]):
+        result = sizes.sum(-1)
+    else:
+        result = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
+    return result.reshape(kept(input.shape, axes)) if keepdim else result
+
+
+@public(complex=True)
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -61,9 +109,10 @@ def norm(
     *,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
-    """`linalg.vector_norm`, where "fro" means 2."""
+    """`linalg.vector_norm`, where "fro" means 2, or for "nuc" the sum of the singular values."""
     if isinstance(p, str) and p != "fro":
-        raise NotImplementedError(f"norm: p must be a number or 'fro', got {p!r}")
+        axes = range(input.ndim) if dim is None else as_ints("norm", "dim", dim)
+        return matrix_norm(input, p, tuple(axes), keepdim, dtype=dtype)
     return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype)
 
 
@@ -76,10 +125,13 @@ def linalg_norm(
     *,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
-    """A vector norm along one dimension, or the Frobenius norm. Other matrix norms are not supported."""
-    count = len(reduced_dims("linalg.norm", dim, require_tensor("linalg.norm", "A", A).ndim))
-    if ord is not None and count != (2 if ord == "fro" else 1):
-        raise NotImplementedError(
-            f"linalg.norm: ord={ord!r} over {count} dimensions is not supported. See vector_norm."
-        )
-    return norm(A, ord, dim, keepdim, dtype=dtype)
+    """`vector_norm` along one dimension or `matrix_norm` along two. Without `ord`, the 2-norm of all their elements."""
+    rank = require_tensor("linalg.norm", "A", A).ndim
+    axes = tuple(range(rank)) if dim is None else as_ints("linalg.norm", "dim", dim) or tuple(range(rank))
+    if ord is None:
+        return vector_norm(A, 2, dim, keepdim, dtype=dtype)
+    if isinstance(ord, str) or len(axes) == 2:
+        return matrix_norm(A, ord, axes, keepdim, dtype=dtype)
+    if len(axes) != 1:
+        raise RuntimeError(f"linalg.norm: ord={ord!r} needs 1 or 2 dimensions, got {len(axes)}. See vector_norm.")
+    return vector_norm(A, ord, dim, keepdim, dtype=dtype)

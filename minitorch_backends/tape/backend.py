@@ -2,16 +2,27 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from minitorch_backends.backend import OPS, Backend, Decorator, DType, Op
+from minitorch_backends.backend import OPS, Backend, Decorator, DType, Op, Wanted, map_results
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.backend.levels import Level, Tagged, settle
 from minitorch_backends.tape.engine import run_backward
-from minitorch_backends.tape.graph import Node, SelectOutput, Step, TapeArray, recorded
+from minitorch_backends.tape.graph import Node, Step, TapeArray, recorded
 from minitorch_backends.tape.mode import is_muted, muted_below
-from minitorch_backends.tape.plans import RULES, Plan, Rule
+from minitorch_backends.tape.plans import RULES, Plan, Rule, SharedNode
 from minitorch_backends.tape.rules import CONCAT
+
+
+class _Refusal(Step):
+    """The step of an op that has no derivative for some arguments. It is no error unless a gradient comes this way."""
+
+    def __init__(self, op: Op, positions: Sequence[int]) -> None:
+        self.name = "NotImplemented"
+        self._message = f"{op.name}: has no derivative for {' or '.join(op.parameters[p] for p in positions)}"
+
+    def run(self, b: Backend[Any], node: Node, grad: Any, wanted: Wanted | None, level: Level | None) -> NoReturn:
+        raise NotImplementedError(self._message)
 
 
 class TapeBackend(Decorator):
@@ -73,8 +84,12 @@ class TapeBackend(Decorator):
 
     def record_several(self, step: Step, parents: Sequence[Node], saved: Any, outs: Sequence[Any]) -> list[TapeArray]:
         """Tag the results of an op that has several. The gradient that `step` gets is an `Outputs`."""
-        shared, select = self.record(step, parents, saved, outs[0]).node, SelectOutput(step.name)
-        return [self.record(select, (shared,), position, out) for position, out in enumerate(outs)]
+        shared = SharedNode(step, parents, saved, outs[0], self.device)
+        results = [shared.tag(position, out, self.level) for position, out in enumerate(outs)]
+        if self.on_record is not None:
+            for node in (shared, *(result.node for result in results)):
+                self.on_record(node)
+        return results
 
     def intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
         values, tagged, parents = list(args), [], []
@@ -94,6 +109,13 @@ class TapeBackend(Decorator):
         if rule is None or (plan := rule.plan(tuple(tagged))) is None:
             if op.primitive:
                 raise NotImplementedError(f"{op.name}: the tape has no gradient rule for this primitive")
+            if op.host:
+                # Its default body leaves the tape, so recording that would lose the gradient.
+                refusal = _Refusal(op, [p for p in tagged if rule is None or op.parameters[p] not in rule.formulas])
+                return map_results(
+                    lambda out: self.record(refusal, parents, (), out) if out.dtype in FLOATS else out,
+                    getattr(self.inner, op.name)(*values),
+                )
             return op.default(self, *args)
         return self._record_call(rule, plan, parents, values, getattr(self.inner, op.name)(*values))
 

@@ -5,13 +5,14 @@ A rule is a function of the backend `b`, the result's gradient `g`, and whatever
 """
 
 import inspect
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
 from minitorch_backends.backend import OPS, Backend, Op, Wanted
 from minitorch_backends.backend.levels import Level
-from minitorch_backends.tape.graph import Node, Step, TapeArray
+from minitorch_backends.tape.graph import Node, SelectOutput, Step, TapeArray
 
 Formula = Callable[..., Any]
 
@@ -90,6 +91,24 @@ def _named_by(formula: Formula) -> list[str]:
     return [name for name in list(inspect.signature(formula).parameters)[2:] if name != "wanted"]
 
 
+class SharedNode(Node):
+    """The node of an op with several differentiable results, each of which has its own node above this one."""
+
+    __slots__ = ("_selectors",)
+
+    def __init__(self, step: Step, parents: Sequence[Node], saved: Any, first: Any, device: Backend[Any]) -> None:
+        super().__init__(step, tuple(parents), saved, first.shape, first.dtype, device)
+        self._selectors: dict[int, weakref.ref[Node]] = {}
+
+    def tag(self, position: int, result: Any, level: Level) -> TapeArray:
+        """One result with its node, which is made again if it has died. There are never two, so no gradient is lost."""
+        node = self._selectors[position]() if position in self._selectors else None
+        if node is None:
+            node = Node(SelectOutput(self.name()), (self,), position, result.shape, result.dtype, self.device)
+            self._selectors[position] = weakref.ref(node)
+        return TapeArray(result, node, level)
+
+
 class Plan(Step):
     """A rule, specialised to the arguments that need gradients, which are the node's parents."""
 
@@ -104,14 +123,18 @@ class Plan(Step):
         arrays = {op.parameters[position] for position in op.array_positions} | set(rule.results)
         self.keeps_arrays = not arrays.isdisjoint(saved)
         self._parent_slots = [(slot, parents.index(name)) for slot, name in enumerate(saved) if name in parents]
-        self._out_slot = saved.index("out") if "out" in saved and rule.differentiable == 1 else None
+        outputs = rule.results[: rule.differentiable]
+        self._result_slots = [(slot, outputs.index(name)) for slot, name in enumerate(saved) if name in outputs]
 
     def _tagged(self, node: Node, level: Level) -> tuple[Any, ...]:
         saved = list(node.saved)
         for slot, parent in self._parent_slots:
             saved[slot] = TapeArray(saved[slot], node.parents[parent], level)
-        if self._out_slot is not None:
-            saved[self._out_slot] = TapeArray(saved[self._out_slot], node, level)
+        for slot, position in self._result_slots:
+            result = saved[slot]
+            saved[slot] = (
+                node.tag(position, result, level) if type(node) is SharedNode else TapeArray(result, node, level)
+            )
         return tuple(saved)
 
 

@@ -65,6 +65,11 @@ class Case:
         draw = Draw(zlib.crc32(f"{self.op} {self.label}".encode()), self.dtype, self.layout == "broadcast")
         return tuple(map(draw, self._recipes))
 
+    def direction(self, position: int, step: HostArray) -> HostArray:
+        """The part of `step` along which an argument may move, for a derivative to be judged by differences."""
+        project = getattr(self._recipes[position], "project", None)
+        return step if project is None else project(step)
+
     def arguments(self, backend: Backend[Any], values: Sequence[Any] | None = None) -> tuple[Any, ...]:
         """The arguments, or others like them, as fresh arrays of `backend` in this case's layout."""
         values = self.values() if values is None else values

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minitorch_backends.backend import OPS, Backend
+from minitorch_backends.backend import OPS, Backend, Shape
+from minitorch_backends.backend.compose import narrow
 from minitorch_backends.backend.dtypes import FLOAT64
 from minitorch_backends.cpu.numpy_backend import HostArray
 from minitorch_backends.tape import TapeBackend
@@ -16,17 +17,24 @@ from minitorch_backends.testing.recipes import REFERENCE
 Function: TypeAlias = Callable[[TapeBackend, Sequence[Any]], list[Any]]
 
 _STEP = 1e-6
+# The results that hold vectors of either sign, each with the axis, from the end, that runs along a vector.
+_VECTORS = {"svd": {0: 2, 2: 1}, "eigh": {1: 2}, "eig": {1: 3}}
 
 
 def gradient_fault(backend: Backend[Any], case: Case) -> str | None:
     """What is wrong with the first or second derivatives of `case` on a tape over `backend`, if anything."""
     op, values, rng = OPS[case.op], case.values(), np.random.default_rng(0)
     named = [
-        (op.parameters[position], array)
+        (position, array)
         for position in case.differentiable
         for array in op.arrays([value if i == position else None for i, value in enumerate(values)])
     ]
-    names, inputs = [name for name, _ in named], [array for _, array in named]
+    names, inputs = [op.parameters[position] for position, _ in named], [array for _, array in named]
+
+    def step(number: int, shape: Shape) -> HostArray:
+        noise = np.asarray(rng.standard_normal(shape))
+        return case.direction(named[number][0], noise) if number < len(named) else noise
+
     call = functools.partial(_call, case, values)
     weights = [np.asarray(rng.standard_normal(out.shape)) for out in _evaluate(call, inputs)]
 
@@ -35,10 +43,10 @@ def gradient_fault(backend: Backend[Any], case: Case) -> str | None:
         loss = _weighted_sum(tape, call(tape, variables), arrays[len(inputs) :])
         return _gradients(tape, loss, variables, create_graph=tape.owns(arrays[0]))
 
-    if fault := _compare(backend, call, names, inputs, rng, each_alone=True):
+    if fault := _compare(backend, call, names, inputs, rng, step, each_alone=True):
         return f"first derivative {fault}"
     weight_names = [f"the gradient of result {number}" for number in range(len(weights))]
-    if fault := _compare(backend, gradients, names + weight_names, inputs + weights, rng, each_alone=False):
+    if fault := _compare(backend, gradients, names + weight_names, inputs + weights, rng, step, each_alone=False):
         return f"second derivative {fault}"
     return None
 
@@ -50,8 +58,27 @@ def _call(case: Case, values: Sequence[Any], tape: TapeBackend, arrays: Sequence
         old = args[position]
         args[position] = [next(given) for _ in old] if isinstance(old, list) else next(given)
     result = getattr(tape, case.op)(*args)
-    results = enumerate(result if isinstance(result, tuple) else (result,))
+    results = enumerate(_without_choices(tape, case.op, list(result) if isinstance(result, tuple) else [result]))
     return [out for number, out in results if out is not None and out.dtype == FLOAT64 and number not in case.caches]
+
+
+def _without_choices(b: Backend[Any], op: str, results: list[Any]) -> list[Any]:
+    """The results, with eigenvalues in one order and each real vector's first element positive, on any backend."""
+    if op in ("eig", "eigvals"):
+        axis = len(results[0].shape) - 2
+        real, imag = (narrow(b, results[0], axis + 1, part, part + 1) for part in (0, 1))
+        order = b.argsort(b.add(real, b.mul(imag, 0.37)), axis)
+        results[0] = b.gather(results[0], axis, b.broadcast_to(order, results[0].shape))
+        for vectors in results[1:]:
+            columns = b.reshape(order, (*order.shape[:axis], 1, *order.shape[axis:]))
+            results[1] = b.gather(vectors, axis + 1, b.broadcast_to(columns, vectors.shape))
+    for number, from_the_end in _VECTORS.get(op, {}).items():
+        if 0 not in (vectors := results[number]).shape:
+            first = narrow(b, vectors, len(vectors.shape) - from_the_end, 0, 1)
+            results[number] = b.mul(
+                vectors, b.sign(narrow(b, first, len(first.shape) - 1, 0, 1) if op == "eig" else first)
+            )
+    return results
 
 
 def _upload(backend: Backend[Any], arrays: Sequence[HostArray]) -> list[Any]:
@@ -82,6 +109,7 @@ def _compare(
     names: Sequence[str],
     inputs: Sequence[HostArray],
     rng: np.random.Generator,
+    direction: Callable[[int, Shape], HostArray],
     each_alone: bool,
 ) -> str | None:
     outputs = _evaluate(function, inputs)
@@ -99,7 +127,7 @@ def _compare(
         return float(sum((out * weight).sum() for out, weight in zip(moved, weights, strict=True)))
 
     for number, (x, together) in enumerate(zip(inputs, analytic(range(len(inputs))), strict=True)):
-        step = _STEP * rng.standard_normal(x.shape)
+        step = _STEP * direction(number, x.shape)
         numeric = (loss_at(number, x + step) - loss_at(number, x - step)) / (2 * _STEP)
         # A rule saves less when fewer gradients are wanted, so each is also asked for by itself.
         for grad in (together, *(analytic([number]) if each_alone and len(inputs) > 1 else ())):

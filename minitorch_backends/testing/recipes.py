@@ -26,6 +26,8 @@ class Recipe:
 
     make: Callable[["Draw"], Any]
     differentiable: bool = False
+    project: Callable[[HostArray], HostArray] | None = None
+    """Turns any step into one along which the argument keeps its structure, such as its symmetry."""
 
 
 class Draw:
@@ -53,6 +55,10 @@ class Draw:
             return x
         axis = len(self._drawn) % x.ndim
         return np.broadcast_to(x[tuple(slice(1 if everywhere or i == axis else None) for i in range(x.ndim))], x.shape)
+
+    def repeated_batch(self, x: HostArray) -> HostArray:
+        """As `repeated`, but always along the first axis."""
+        return np.broadcast_to(x[:1], x.shape) if self._broadcast else x
 
 
 def values(*shape: int, scale: float = 1.0, offset: float = 0.0) -> Recipe:

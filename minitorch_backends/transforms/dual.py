@@ -5,10 +5,12 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
-from minitorch_backends.backend import OPS, Backend, Decorator, Op
+from minitorch_backends.backend import OPS, Backend, Decorator, Op, map_results
 from minitorch_backends.backend.compose import along, cast, narrow, widen
 from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.backend.levels import Level, Tagged, settle
+from minitorch_backends.tape import TapeBackend
+from minitorch_backends.tape.engine import run_backward
 from minitorch_backends.tape.plans import RULES as GRADIENTS
 
 
@@ -105,6 +107,8 @@ _RULES: dict[str, Callable[[_Call], Any]] = {
     "softmax": _symmetric,
     "unfold": lambda call: call.with_arguments(x=call.tangents["x"], fill=0.0),
 }
+# These have no default body that could carry a tangent, or one whose derivative is missing where theirs exists.
+_BY_TRANSPOSING = {name for name, op in OPS.items() if op.host} | {"pseudo_inverse"}
 
 
 class DualBackend(Decorator):
@@ -129,14 +133,40 @@ class DualBackend(Decorator):
             tangents = op.map_arrays(self._tangent, args if self._owns(args[0]) else op.without_overwrite(args))
             return DualArray(run(*values), run(*tangents), self.level)
         if op.name not in _RULES:
+            if op.name in _BY_TRANSPOSING:
+                return self._transposed(op, args)
             if op.primitive:
                 raise NotImplementedError(f"{op.name}: jvp has no rule for this primitive")
             return op.default(self, *args)
         out = run(*values)
         known = dict(zip(op.parameters, values, strict=True), out=out)
         given = {name: x.tangent for name, x in zip(op.parameters, args, strict=True) if self._owns(x)}
+        if op.host and (missing := given.keys() - GRADIENTS[op.name].formulas.keys()):
+            raise NotImplementedError(f"{op.name}: has no derivative for {min(missing)}")
         tangent = cast(b, _RULES[op.name](_Call(b, op, known, given)), out.dtype)
         return DualArray(out, tangent if tangent.shape == out.shape else b.broadcast_to(tangent, out.shape), self.level)
+
+    def _transposed(self, op: Op, args: tuple[Any, ...]) -> Any:
+        """Run an op by its tape rule, which is linear in the results' gradients. Its own gradient is the tangent."""
+        b, tape = self.inner, TapeBackend(self.inner)
+        variables = op.map_arrays(lambda x: tape.variable(x.inner) if self._owns(x) else x, args)
+        inputs = [(v.node, x.tangent) for v, x in zip(op.arrays(variables), op.arrays(args), strict=True) if v is not x]
+        result = getattr(tape, op.name)(*variables)
+        outputs = filter(tape.owns, result if isinstance(result, tuple) else (result,))
+        weights = {out.node: tape.variable(b.full(out.shape, 0.0, out.dtype)) for out in outputs}
+        grads = run_backward(
+            {b: tape}, list(weights.items()), targets=dict(inputs), retain_graph=True, record_on=tape.level
+        )
+        seeds = [(grads[node].node, tangent) for node, tangent in inputs if tape.owns(grads.get(node))]
+        tangents = run_backward({b: tape}, seeds, targets=[weight.node for weight in weights.values()])
+
+        def dual(out: Any) -> Any:
+            if not tape.owns(out):
+                return out
+            weight = weights[out.node]
+            return DualArray(out.inner, tangents.get(weight.node, weight.inner), self.level)
+
+        return map_results(dual, result)
 
     def _tangent(self, x: Any) -> Any:
         """What stands for `x` when a linear op runs on tangents. An index stands for itself."""
