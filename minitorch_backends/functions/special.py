@@ -66,7 +66,7 @@ def _sine_ratio(x: Tensor) -> Tensor:
     return where(near, 1 - square / 6 * (1 - square / 20 * (1 - square / 42)), far.sin() / far)
 
 
-@public(aliases=["special.sinc"], in_place=True, elementwise=True)
+@public(aliases=["special.sinc"], in_place=True, elementwise=True, complex=True)
 def sinc(input: Tensor) -> Tensor:
     """`sin(pi * input) / (pi * input)`, which is 1 at 0."""
     x = _as_float(input)
@@ -80,7 +80,7 @@ def spherical_bessel_j0(input: Tensor) -> Tensor:
     return where(x.isinf(), 0.0, _sine_ratio(widened(x))).to(x.dtype)
 
 
-@public(aliases=["special.exp2"], in_place=True, elementwise=True)
+@public(aliases=["special.exp2"], in_place=True, elementwise=True, complex=True)
 def exp2(input: Tensor) -> Tensor:
     """`2 ** input`."""
     return 2.0**input

@@ -1,3 +1,5 @@
 """Window functions, under the names that PyTorch's `signal` gives them."""
 
-__all__: list[str] = []
+from minitorch_backends.signal import windows
+
+__all__ = ["windows"]
