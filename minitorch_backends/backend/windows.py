@@ -1,14 +1,15 @@
 """Sliding windows: unfold and fold, and the convolution and pooling built on them."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from minitorch_backends.backend.arguments import A, Index, Shape, Window
 from minitorch_backends.backend.compose import along, cast, stack, transpose, whole, widen
 from minitorch_backends.backend.declare import op
-from minitorch_backends.backend.dtypes import BOOL, INT32, INT64, DType, Scalar, accumulator, lowest
+from minitorch_backends.backend.dtypes import INT32, INT64, DType, Scalar, accumulator, lowest
 from minitorch_backends.backend.elementwise import ElementwiseOps
 
 
@@ -18,21 +19,14 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
     @op(exact=True)
     def unfold(self, x: A, window: Window, fill: Scalar, /) -> A:
         """Every tap of every window, as `[N, C, taps, *output]`, with `fill` for padding."""
-        padded_shape, interior = _padded(x.shape, window)
-        if padded_shape != x.shape:
-            x = self.setitem(self.full(padded_shape, fill, x.dtype), interior, x, True)
-        return stack(self, [self.getitem(x, tap) for tap in _taps(x.shape, window)], 2)
+        return stack(self, [*_read_taps(self, x, window, fill)], 2)
 
     @op(linear=True)
     def fold(self, columns: A, shape: Shape, window: Window, /) -> A:
         """Add `[N, C, taps, *output]` numbers into an image of `shape`, where `unfold` would read them."""
-        padded_shape, interior = _padded(shape, window)
         wide = widen(self, columns)
-        image = self.full(padded_shape, 0, wide.dtype)
-        for number, tap in enumerate(_taps(shape, window)):
-            total = self.add(self.getitem(image, tap), self.getitem(wide, (*whole(shape[:2]), number)))
-            image = self.setitem(image, tap, total, True)
-        return cast(self, self.getitem(image, interior), columns.dtype)
+        parts = (self.getitem(wide, (*whole(shape[:2]), tap)) for tap in range(columns.shape[2]))
+        return cast(self, _add_to_taps(self, parts, shape, wide.dtype, window), columns.dtype)
 
     @op(reorders=True, precision="low")
     def convolution(self, x: A, weight: A, bias: A | None, window: Window, groups: int, /) -> A:
@@ -66,14 +60,19 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
 
         Padding never wins: every window holds at least one element of `x`.
         """
-        plane = math.prod(x.shape[2:])
-        columns = self.unfold(x, window, lowest(x.dtype))
-        places = self.unfold(self.reshape(self.arange(plane), (1, 1, *x.shape[2:])), window, -1)
-        best = self.bitwise_or(self.eq(columns, self.amax(columns, (2,), True)), self.ne(columns, columns))
-        tap = self.argmax(self.bitwise_and(best, self.le(0, places)), 2, True)
-        place = self.gather(self.broadcast_to(places, columns.shape), 2, tap)
-        shape = (*x.shape[:2], *window.output)
-        return self.reshape(self.gather(columns, 2, tap), shape), self.astype(self.reshape(place, shape), INT32)
+        plane, shape = math.prod(x.shape[2:]), (*x.shape[:2], *window.output)
+        # An earlier position has a higher rank, and padding has rank 0.
+        ranks = self.reshape(self.astype(self.sub(plane, self.arange(plane)), INT32), (1, 1, *x.shape[2:]))
+        best = widen(self, x)
+        for _, one_axis in _axis_by_axis(x.shape, window):
+            best, ranks = _first_largest(self, best, ranks, one_axis)
+        places = self.sub(plane, self.broadcast_to(ranks, shape))
+        index = self.astype(self.reshape(self.minimum(places, plane - 1), (*shape[:2], math.prod(shape[2:]))), INT64)
+        out = self.reshape(self.gather(self.reshape(x, (*shape[:2], plane)), 2, index), shape)
+        if all(spacing <= size for spacing, size in zip(window.dilation, x.shape[2:], strict=True)):
+            return out, places
+        missed = self.eq(places, plane)
+        return self.where(missed, lowest(x.dtype), out), self.where(missed, -1, places)
 
     @op(linear=True)
     def max_pool_backward(self, grad: A, indices: A, x_shape: Shape, window: Window, /) -> A:
@@ -89,8 +88,10 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
 
         `count_include_pad` counts `window.padding` on both sides, but never an overhang beyond that.
         """
-        total = self.sum(self.unfold(widen(self, x), window, 0), (2,), False)
-        counts = _divisor(self, x.shape, total.dtype, window, count_include_pad, divisor)
+        total = widen(self, x)
+        for _, one_axis in _axis_by_axis(x.shape, window):
+            total = _in_pairs(self.add, _read_taps(self, total, one_axis, 0))
+        counts = window_divisors(self, x.shape, total.dtype, window, count_include_pad, divisor)
         return cast(self, self.div(total, counts), x.dtype)
 
     @op(linear=True)
@@ -98,10 +99,11 @@ class WindowOps(ElementwiseOps[A], Protocol[A]):
         self, grad: A, x_shape: Shape, window: Window, count_include_pad: bool, divisor: int | None, /
     ) -> A:
         """The gradient of `avg_pool`."""
-        counts = _divisor(self, x_shape, accumulator(grad.dtype), window, count_include_pad, divisor)
-        share = self.reshape(self.div(widen(self, grad), counts), (*x_shape[:2], 1, *window.output))
-        columns = self.broadcast_to(share, (*x_shape[:2], math.prod(window.kernel), *window.output))
-        return cast(self, self.fold(columns, x_shape, window), grad.dtype)
+        counts = window_divisors(self, x_shape, accumulator(grad.dtype), window, count_include_pad, divisor)
+        share = self.div(widen(self, grad), counts)
+        for shape, one_axis in reversed(_axis_by_axis(x_shape, window)):
+            share = _add_to_taps(self, [share] * math.prod(one_axis.kernel), shape, share.dtype, one_axis)
+        return cast(self, share, grad.dtype)
 
 
 def _padded(shape: Shape, window: Window) -> tuple[Shape, Index]:
@@ -122,6 +124,54 @@ def _taps(shape: Shape, window: Window) -> Iterator[Index]:
     return ((*whole(shape[:2]), *slices) for slices in itertools.product(*per_axis))
 
 
+def _read_taps(b: WindowOps[A], x: A, window: Window, fill: Scalar) -> Iterator[A]:
+    """For each tap, its `[N, C, *output]` values. They come one at a time, since a backend's slices may be copies."""
+    padded_shape, interior = _padded(x.shape, window)
+    if padded_shape != x.shape:
+        x = b.setitem(b.full(padded_shape, fill, x.dtype), interior, x, True)
+    return (b.getitem(x, tap) for tap in _taps(x.shape, window))
+
+
+def _add_to_taps(b: WindowOps[A], parts: Iterable[A], shape: Shape, dtype: DType, window: Window) -> A:
+    """An image of `shape` in which each part is added where its tap reads."""
+    padded_shape, interior = _padded(shape, window)
+    image = b.full(padded_shape, 0, dtype)
+    for tap, part in zip(_taps(shape, window), parts, strict=True):
+        image = b.setitem(image, tap, b.add(b.getitem(image, tap), part), True)
+    return b.getitem(image, interior)
+
+
+def _axis_by_axis(shape: Shape, window: Window) -> list[tuple[Shape, Window]]:
+    """Windows along one axis that pool as `window` does when applied in turn, each with the shape that it reads."""
+    steps = []
+    for axis, geometry in enumerate(zip(*window, strict=True)):
+        fields = [geometry if i == axis else (1, 1, 0, 1, size) for i, size in enumerate(shape[2:])]
+        steps.append((shape, one_axis := Window(*zip(*fields, strict=True))))
+        shape = (*shape[:2], *one_axis.output)
+    return steps
+
+
+def _in_pairs(combine: Callable[[A, A], A], parts: Iterable[A]) -> A:
+    """Combine as a balanced tree, in which rounding errors and memory grow only with the logarithm of the count."""
+    subtrees: list[A] = []
+    for count, part in enumerate(parts, 1):
+        subtrees.append(part)
+        for _ in range((count & -count).bit_length() - 1):
+            subtrees[-2:] = [combine(*subtrees[-2:])]
+    return functools.reduce(combine, reversed(subtrees))
+
+
+def _first_largest(b: WindowOps[A], x: A, ranks: A, window: Window) -> tuple[A, A]:
+    """Each window's NaN or else largest number, and the highest rank among the elements that are that."""
+    fill = lowest(x.dtype)
+    best = functools.reduce(b.maximum, _read_taps(b, x, window, fill))
+    candidates = (
+        b.mul(b.astype(b.bitwise_or(b.eq(values, best), b.ne(values, values)), INT32), rank)
+        for values, rank in zip(_read_taps(b, x, window, fill), _read_taps(b, ranks, window, 0), strict=True)
+    )
+    return best, functools.reduce(b.maximum, candidates)
+
+
 def _by_group(b: WindowOps[A], x: A, groups: int, window: Window) -> A:
     """`[N, ..., *output]` as one matrix for each image and group, with a column for each output position."""
     rows = math.prod(x.shape[1 : -len(window.output)]) // groups
@@ -133,14 +183,19 @@ def _filters(b: WindowOps[A], weight: A, groups: int, batch: int) -> A:
     return b.broadcast_to(matrices, (batch, *matrices.shape))
 
 
-def _divisor(
+def window_divisors(
     b: WindowOps[A], shape: Shape, dtype: DType, window: Window, count_include_pad: bool, divisor: int | None
 ) -> A | float:
+    """What `avg_pool` divides by, ready to broadcast against its result."""
     if divisor is not None:
         return float(divisor)
-    spatial = shape[2:]
-    if count_include_pad:
-        spatial = tuple(size + 2 * padding for size, padding in zip(spatial, window.padding, strict=True))
-        window = window._replace(padding=(0,) * len(spatial))
-    inside = b.unfold(b.full((1, 1, *spatial), True, BOOL), window, False)
-    return b.sum(b.astype(inside, dtype), (2,), False)
+    counts: A | float = 1.0
+    for axis, (size, kernel, stride, padding, _, output) in enumerate(zip(shape[2:], *window, strict=True), 2):
+        low, high = (0, size + 2 * padding) if count_include_pad else (padding, size + padding)
+        if low == 0 and (output - 1) * stride + kernel <= high:
+            counts = counts * kernel if isinstance(counts, float) else b.mul(counts, float(kernel))
+        else:
+            starts = b.mul(b.arange(output), stride)
+            lengths = b.sub(b.minimum(b.add(starts, kernel), high), b.maximum(starts, low))
+            counts = b.mul(along(b, b.astype(lengths, dtype), axis, len(shape)), counts)
+    return counts

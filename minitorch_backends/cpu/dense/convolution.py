@@ -1,6 +1,5 @@
 """Plans and launches direct convolution and its two gradients. Images come out channels-last in memory."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -10,10 +9,11 @@ from minitorch_backends.backend import Shape, Window
 from minitorch_backends.cpu import buffers, threads
 from minitorch_backends.cpu.dense.boxes import Boxes, Layout, cover_output, phases
 from minitorch_backends.cpu.dense.direct import Groups, correlate, correlate_with_grad, pack_for_input_grad
-from minitorch_backends.cpu.dense.layout import PLANS_KEPT, channels_first, in_floats, tasks_for
+from minitorch_backends.cpu.dense.layout import channels_first, in_floats, tasks_for
 from minitorch_backends.cpu.dense.packing import packed_matrices, packed_size, sum_of_parts, whole_vectors
 from minitorch_backends.cpu.dense.tile import PANEL, ceil_div
 from minitorch_backends.cpu.numpy_backend import HostArray
+from minitorch_backends.cpu.tables import remembered_tables
 
 # Moving a pixel's channel in and out of memory takes about as long as this many multiply-adds.
 _TRAFFIC = 32
@@ -67,7 +67,7 @@ def _plan_pass(
     return _Pass(boxes, 0, panel_parts, min(tasks, count * panel_parts))
 
 
-@functools.lru_cache(PLANS_KEPT)
+@remembered_tables
 def _plan_forward(
     shape: Shape, strides: Shape, channels: int, window: Window, group_count: int, thread_count: int
 ) -> tuple[Groups, _Pass]:
@@ -88,7 +88,7 @@ def forward(x: HostArray, weight: HostArray, bias: HostArray | None, window: Win
     return channels_first(out)
 
 
-@functools.lru_cache(PLANS_KEPT)
+@remembered_tables
 def _plan_input_grad(
     shape: Shape, strides: Shape, x_shape: Shape, window: Window, group_count: int, thread_count: int
 ) -> tuple[Groups, list[_Pass], HostArray, bool]:
@@ -129,7 +129,7 @@ def input_grad(grad: HostArray, weight: HostArray, x_shape: Shape, window: Windo
     return channels_first(out)
 
 
-@functools.lru_cache(PLANS_KEPT)
+@remembered_tables
 def _plan_weight_grad(
     shape: Shape, strides: Shape, channels: int, window: Window, group_count: int, thread_count: int
 ) -> tuple[Groups, Boxes, HostArray, int, int]:

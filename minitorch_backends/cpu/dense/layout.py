@@ -2,9 +2,10 @@
 
 from minitorch_backends.backend import Shape
 from minitorch_backends.cpu.numpy_backend import HostArray
+from minitorch_backends.cpu.streaming import layout
 
 PLANS_KEPT = 512
-"""How many shapes each launcher remembers its plan for."""
+"""How many shapes a launcher remembers its plan for, if the plan holds no array."""
 
 # Fewer multiply-adds than this take less time than handing them to another core.
 _LEAST_TASK = 1 << 18
@@ -32,4 +33,4 @@ def channels_first(image: HostArray) -> HostArray:
 
 def channels_last(image: HostArray) -> HostArray:
     """View `[N, C, *spatial]` as `[N, *spatial, C]`."""
-    return image.transpose(0, *range(2, image.ndim), 1)
+    return image.transpose(layout.channels_last(image.ndim))

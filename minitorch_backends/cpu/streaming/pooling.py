@@ -1,128 +1,207 @@
-"""Max and average pooling in any number of dimensions, on channels-last memory.
+"""Max and average pooling in up to three dimensions, on channels-last memory.
 
-The geometry is worked out once, as lists: for each output pixel the input pixels in its window, and for each input
-pixel the windows that hold it. Every kernel then fills one pixel at a time from its list, a vector of channels at once,
-so the backward passes need neither zeroing nor atomic adds.
+Every pixel of a result is made from a box of source pixels: its window or, going backward, the windows that hold it.
+So one walk serves all four passes, a vector of channels at once, and the backward ones need neither zeroing nor atomic
+adds. A box is a span along each axis, so no table is larger than an image, whatever the window.
 """
 
-import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minitorch_backends.backend.arguments import Shape, Window
-from minitorch_backends.backend.dtypes import FLOAT32, INT32, INT64
-from minitorch_backends.cpu.jit import F32, I32, I64, kernel, share
+from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, INT32
+from minitorch_backends.backend.windows import window_divisors
+from minitorch_backends.cpu.jit import F32, F64, I32, Kernel, Scratch, emit, emitted, helper, share
+from minitorch_backends.cpu.jit.emit import Value
 from minitorch_backends.cpu.jit.vectors import LANES, lane_numbers, load, select, splat, store
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend
 from minitorch_backends.cpu.streaming.copies import in_order
 from minitorch_backends.cpu.streaming.lanes import wide, wide_zeros
-from minitorch_backends.cpu.streaming.layout import arrangement, channels_last, remembered
+from minitorch_backends.cpu.streaming.layout import arrangement, channels_last
+from minitorch_backends.cpu.tables import remembered_tables
 from minitorch_backends.cpu.threads import chunks_for
 
-
-class _Lists(NamedTuple):
-    """Pixel `p` of the result is made from the source pixels `members[starts[p] : starts[p + 1]]`."""
-
-    starts: I64
-    members: I32
-    pixels: int
-    source_pixels: int
+_AXES = 3
 
 
-@kernel
-def _max_pool(
-    chunk: int, chunks: int, out: F32, indices: I32, x: F32, lists: _Lists, batch: int, channels: int
-) -> None:
-    start, stop = share(batch * lists.pixels, chunk, chunks)
-    image, pixel = start // lists.pixels * lists.source_pixels, start % lists.pixels
-    for task in range(start, stop):
-        first, last = lists.starts[pixel], lists.starts[pixel + 1]
-        for channel in range(0, channels, LANES):
-            left, member = channels - channel, lists.members[first]
-            best, place = load(x + ((image + member) * channels + channel), left), lane_numbers() * 0 + member
-            for entry in range(first + 1, last):
-                member = lists.members[entry]
-                value = load(x + ((image + member) * channels + channel), left)
-                wins = ~(value <= best) & (best == best)  # a NaN beats any number, and the first NaN stays
-                best, place = select(wins, value, best), select(wins, member, place)
-            store(out + (task * channels + channel), best, left)
-            store(indices + (task * channels + channel), place, left)
-        image, pixel = (image + lists.source_pixels, 0) if pixel + 1 == lists.pixels else (image, pixel + 1)
+class _Axis(NamedTuple):
+    """Position `i` of the result is made from `counts[i]` source positions, from `starts[i]` on and `step` apart."""
+
+    size: int
+    source_size: int
+    starts: I32
+    counts: I32
+    longest: int
+    step: int
 
 
-@kernel
-def _max_pool_backward(
-    chunk: int, chunks: int, grad_x: F32, grad: F32, indices: I32, lists: _Lists, batch: int, channels: int
-) -> None:
-    start, stop = share(batch * lists.pixels, chunk, chunks)
-    image, pixel = start // lists.pixels * lists.source_pixels, start % lists.pixels
-    for task in range(start, stop):
-        first, last = lists.starts[pixel], lists.starts[pixel + 1]
-        for channel in range(0, channels, LANES):
-            left, result = channels - channel, splat(0.0)
-            for entry in range(first, last):
-                i = (image + lists.members[entry]) * channels + channel
-                result += select(load(indices + i, left) == pixel, load(grad + i, left), 0.0)
-            store(grad_x + (task * channels + channel), result, left)
-        image, pixel = (image + lists.source_pixels, 0) if pixel + 1 == lists.pixels else (image, pixel + 1)
+class _Lanes(NamedTuple):
+    """Some channels of one pixel, of the result or of the source. `indices` and `weight` are for windows only."""
+
+    values: F32
+    indices: I32
+    weight: F64
+    channels: int
+    pixel: int
+    """The row-major position in the plane."""
 
 
-@kernel
-def _weighted_sum(
-    chunk: int, chunks: int, out: F32, source: F32, weights: F32, lists: _Lists, batch: int, channels: int
-) -> None:
-    """Average pooling, forward or backward. There is a weight for each entry of the lists."""
-    start, stop = share(batch * lists.pixels, chunk, chunks)
-    image, pixel = start // lists.pixels * lists.source_pixels, start % lists.pixels
-    for task in range(start, stop):
-        first, last = lists.starts[pixel], lists.starts[pixel + 1]
-        for channel in range(0, channels, LANES):
-            left, result = channels - channel, wide_zeros()
-            for entry in range(first, last):
-                i = (image + lists.members[entry]) * channels + channel
-                result += wide(load(source + i, left) * weights[entry])
-            store(out + (task * channels + channel), result, left)
-        image, pixel = (image + lists.source_pixels, 0) if pixel + 1 == lists.pixels else (image, pixel + 1)
+@emitted
+def _as_integers(scratch: Any) -> Any:
+    return Value(emit.builder().bitcast(scratch.ir, emit.INT32.as_pointer()), emit.INT32)
 
 
-def _grouped(owners: HostArray, members: HostArray, pixels: int, source_pixels: int) -> Any:
-    starts = np.concatenate([[0], np.bincount(owners, minlength=pixels).cumsum()], dtype=INT64)
-    return starts, members.astype(INT32), pixels, source_pixels
+@helper
+def _list_box(offsets: I32, outer: tuple[int, int], middle: tuple[int, int], inner: tuple[int, int]) -> None:
+    """Write how far each pixel of a box is from its first, given a count and a spacing for each axis."""
+    for i in range(outer[0]):
+        for j in range(middle[0]):
+            for k in range(inner[0]):
+                offsets[(i * middle[0] + j) * inner[0] + k] = i * outer[1] + j * middle[1] + k * inner[1]
 
 
-@functools.lru_cache(maxsize=32)
-def _windows(spatial: Shape, window: Window) -> Any:
-    """For each output pixel, the input pixels that it reads, in row-major order."""
-    inputs, outputs = math.prod(spatial), math.prod(window.output)
-    taps = NumpyBackend().unfold(np.arange(inputs).reshape(1, 1, *spatial), window, -1).reshape(-1, outputs).T
-    inside = taps >= 0
-    return _grouped(inside.nonzero()[0], taps[inside], outputs, inputs)
+def _walking(
+    begin: Callable[..., Any], begun: int, add: Callable[..., Any], finish: Callable[..., None], backward: bool
+) -> Kernel:
+    """The kernel that makes a state from the first `begun` pixels of a box (0 or 1), adds the others, and stores it.
+
+    Boxes are mostly tiny, so one loop over a list of offsets beats a loop for each axis. A forward box is listed in
+    row-major order, which settles ties, and again wherever a border cuts it. Backward boxes change width from pixel to
+    pixel, so they are listed column by column, and a narrow one is the start of the widest.
+    """
+
+    def pool(
+        chunk: int, chunks: int, out: F32, source: F32, indices: I32, weights: F64, batch: int, channels: int,
+        depth: _Axis, height: _Axis, width: _Axis, scratch: Scratch,
+    ) -> None:  # fmt: skip
+        plane, source_plane = height.size * width.size, height.source_size * width.source_size
+        task, stop = share(batch * depth.size * plane, chunk, chunks)
+        image, z = task // plane // depth.size, task // plane % depth.size
+        y, first_x, offsets = task % plane // width.size, task % width.size, _as_integers(scratch)
+        while task < stop:
+            origin, row = image * depth.source_size * source_plane, z * plane + y * width.size
+            corner = depth.starts[z] * source_plane + height.starts[y] * width.source_size
+            planes = depth.counts[z], depth.step * source_plane
+            rows, listed = (height.counts[y], height.step * width.source_size), 0
+            if backward:
+                _list_box(offsets, (width.longest, width.step), planes, rows)
+            for x in range(first_x, min(width.size, first_x + stop - task)):
+                first, columns = corner + width.starts[x], width.counts[x]
+                if not backward and columns != listed:
+                    _list_box(offsets, planes, rows, (columns, width.step))
+                    listed = columns
+                for channel in range(0, channels, LANES):
+                    at, left = task * channels + channel, channels - channel
+                    own = _Lanes(out + at, indices + at, weights + (row + x), left, row + x)
+                    state = begin(source + ((origin + first) * channels + channel), left, first)
+                    for entry in range(begun, planes[0] * rows[0] * columns):
+                        pixel = first + offsets[entry]
+                        at = (origin + pixel) * channels + channel
+                        state = add(state, own, _Lanes(source + at, indices + at, weights + pixel, left, pixel))
+                    finish(state, own)
+                task += 1
+            first_x, y = 0, y + 1
+            if y == height.size:
+                image, z, y = (image + 1, 0, 0) if z + 1 == depth.size else (image, z + 1, 0)
+
+    return Kernel(pool)
 
 
-@functools.lru_cache(maxsize=32)
-def _readers(spatial: Shape, window: Window) -> Any:
-    """For each input pixel, the output pixels that read it."""
-    starts, members, outputs, inputs = _windows(spatial, window)
-    owners = np.repeat(np.arange(outputs), np.diff(starts))
-    return _grouped(members, owners[np.argsort(members, kind="stable")], inputs, outputs)
+@emitted
+def _first(values: Value, channels: Value, pixel: Value) -> tuple[Value, Value]:
+    return load(values, channels), lane_numbers() * 0 + pixel
 
 
-@functools.lru_cache(maxsize=32)
-def _weights(spatial: Shape, window: Window, count_include_pad: bool, divisor: int | None, backward: bool) -> HostArray:
-    """One over its window's divisor, for each entry of `_windows` or of `_readers`."""
-    sizes = counts = np.diff(_windows(spatial, window)[0])
-    if divisor is not None:
-        counts = np.full(sizes.shape, divisor)
-    elif count_include_pad:
-        extents = [
-            np.minimum(kernel_size, size + 2 * padding - stride * np.arange(output))
-            for size, kernel_size, stride, padding, _, output in zip(spatial, *window, strict=True)
-        ]
-        counts = functools.reduce(np.multiply.outer, extents).ravel()
-    divisors = counts[_readers(spatial, window)[1]] if backward else np.repeat(counts, sizes)
-    return np.asarray(1 / divisors, FLOAT32)
+@emitted
+def _keep_larger(state: tuple[Value, Value], own: Any, source: Any) -> tuple[Value, Value]:
+    (best, place), value = state, load(source.values, source.channels)
+    wins = ~(value <= best) & (best == best)  # a NaN beats any number, and the first NaN stays
+    return select(wins, value, best), select(wins, source.pixel, place)
+
+
+@emitted
+def _store_largest(state: tuple[Value, Value], own: Any) -> None:
+    store(own.values, state[0], own.channels)
+    store(own.indices, state[1], own.channels)
+
+
+@emitted
+def _zeros(values: Value, channels: Value, pixel: Value) -> Value:
+    return splat(0.0)
+
+
+@emitted
+def _wide_zeros(values: Value, channels: Value, pixel: Value) -> Value:
+    return wide_zeros()
+
+
+@emitted
+def _add_if_chosen(total: Value, own: Any, source: Any) -> Value:
+    chosen = load(source.indices, source.channels) == own.pixel
+    return total + select(chosen, load(source.values, source.channels), 0.0)
+
+
+@emitted
+def _add(total: Value, own: Any, source: Any) -> Value:
+    return total + wide(load(source.values, source.channels))
+
+
+@emitted
+def _add_weighted(total: Value, own: Any, source: Any) -> Value:
+    return total + wide(load(source.values, source.channels) * source.weight[0])
+
+
+@emitted
+def _store(total: Value, own: Any) -> None:
+    store(own.values, total, own.channels)
+
+
+@emitted
+def _store_weighted(total: Value, own: Any) -> None:
+    _store(total * own.weight[0], own)
+
+
+_max_pool = _walking(_first, 1, _keep_larger, _store_largest, False)
+_max_pool_backward = _walking(_zeros, 0, _add_if_chosen, _store, True)
+_avg_pool = _walking(_wide_zeros, 0, _add, _store_weighted, False)
+_avg_pool_backward = _walking(_wide_zeros, 0, _add_weighted, _store, True)
+
+
+def _axis(geometry: tuple[int, ...], backward: bool) -> _Axis | None:
+    """None if dilation makes a window miss the input altogether."""
+    size, kernel, stride, padding, dilation, output = geometry
+    reach, corners = (kernel - 1) * dilation + 1, np.arange(output) * stride - padding
+    starts: Any = np.maximum(corners, corners % dilation)
+    counts: Any = (np.minimum(corners + reach, size) - starts - 1) // dilation + 1
+    if counts.min() < 1:
+        return None
+    if not backward:
+        return _Axis(output, size, starts.astype(INT32), counts.astype(INT32), int(counts.max()), dilation)
+    # With dilation, these include windows that step over the pixel. Such a window has not chosen it.
+    padded = np.arange(size) + padding
+    starts = np.maximum((padded - reach) // stride + 1, 0)
+    counts = np.maximum(np.minimum(padded // stride + 1, output) - starts, 0)
+    return _Axis(size, output, starts.astype(INT32), counts.astype(INT32), int(counts.max()), 1)
+
+
+@remembered_tables
+def _boxes(spatial: Shape, window: Window, backward: bool) -> tuple[_Axis | int, ...]:
+    """A kernel's three axes and the size of its scratch, or nothing if it cannot walk these windows."""
+    if not 0 < math.prod(spatial) < 2**31:
+        return ()
+    geometries = [(1, 1, 1, 0, 1, 1)] * (_AXES - len(spatial)) + [*zip(spatial, *window, strict=True)]
+    axes = [axis for geometry in geometries if (axis := _axis(geometry, backward))]
+    return (*axes, math.prod(axis.longest for axis in axes)) if len(axes) == _AXES else ()
+
+
+@remembered_tables
+def _weights(spatial: Shape, window: Window, count_include_pad: bool, divisor: int | None) -> HostArray:
+    """One over each window's divisor."""
+    counts = window_divisors(NumpyBackend(), (1, 1, *spatial), FLOAT64, window, count_include_pad, divisor)
+    return np.full((1, 1, *window.output), 1 / counts)
 
 
 def _image(shape: Shape, dtype: np.dtype[Any] = FLOAT32) -> HostArray:
@@ -133,48 +212,42 @@ def _pixels(image: HostArray) -> HostArray:
     return in_order(image, channels_last(image.ndim))
 
 
-@remembered
-def _all_windows_filled(spatial: Shape, window: Window) -> bool:
-    """Whether there are windows, and each holds an input pixel. Dilation can make one miss the input altogether."""
-    return 0 < math.prod(spatial) < 2**31 and 0 not in window.output and np.diff(_windows(spatial, window)[0]).all()
-
-
-def _suits(array: HostArray, x_shape: Shape, window: Window) -> bool:
-    return array.dtype == FLOAT32 and array.size > 0 and _all_windows_filled(x_shape[2:], window)
+def _suits(array: HostArray, window: Window) -> bool:
+    return array.dtype == FLOAT32 and array.size > 0 and 0 not in window.output
 
 
 class PoolingKernels(NumpyBackend):
     """Results are channels-last."""
 
     def max_pool(self, x: HostArray, window: Window, /) -> tuple[HostArray, HostArray]:
-        if not _suits(x, x.shape, window):
+        if not (_suits(x, window) and (boxes := _boxes(x.shape[2:], window, False))):
             return super().max_pool(x, window)
         shape = (*x.shape[:2], *window.output)
         out, indices = _image(shape), _image(shape, INT32)
-        _max_pool(chunks_for(x.size), out, indices, _pixels(x), _windows(x.shape[2:], window), *shape[:2])
+        _max_pool(chunks_for(x.size), out, _pixels(x), indices, None, *shape[:2], *boxes)
         return out, indices
 
     def max_pool_backward(self, grad: HostArray, indices: HostArray, x_shape: Shape, window: Window, /) -> HostArray:
-        if not _suits(grad, x_shape, window):
+        if not (_suits(grad, window) and (boxes := _boxes(x_shape[2:], window, True))):
             return super().max_pool_backward(grad, indices, x_shape, window)
-        out, lists = _image(x_shape), _readers(x_shape[2:], window)
-        _max_pool_backward(chunks_for(out.size), out, _pixels(grad), _pixels(indices), lists, *x_shape[:2])
+        out = _image(x_shape)
+        _max_pool_backward(chunks_for(out.size), out, _pixels(grad), _pixels(indices), None, *x_shape[:2], *boxes)
         return out
 
     def avg_pool(self, x: HostArray, window: Window, count_include_pad: bool, divisor: int | None, /) -> HostArray:
-        if not _suits(x, x.shape, window):
+        if not (_suits(x, window) and (boxes := _boxes(x.shape[2:], window, False))):
             return super().avg_pool(x, window, count_include_pad, divisor)
         out = _image((*x.shape[:2], *window.output))
-        weights = _weights(x.shape[2:], window, count_include_pad, divisor, False)
-        _weighted_sum(chunks_for(x.size), out, _pixels(x), weights, _windows(x.shape[2:], window), *x.shape[:2])
+        weights = _weights(x.shape[2:], window, count_include_pad, divisor)
+        _avg_pool(chunks_for(x.size), out, _pixels(x), None, weights, *x.shape[:2], *boxes)
         return out
 
     def avg_pool_backward(
         self, grad: HostArray, x_shape: Shape, window: Window, count_include_pad: bool, divisor: int | None, /
     ) -> HostArray:
-        if not _suits(grad, x_shape, window):
+        if not (_suits(grad, window) and (boxes := _boxes(x_shape[2:], window, True))):
             return super().avg_pool_backward(grad, x_shape, window, count_include_pad, divisor)
         out = _image(x_shape)
-        weights = _weights(x_shape[2:], window, count_include_pad, divisor, True)
-        _weighted_sum(chunks_for(out.size), out, _pixels(grad), weights, _readers(x_shape[2:], window), *x_shape[:2])
+        weights = _weights(x_shape[2:], window, count_include_pad, divisor)
+        _avg_pool_backward(chunks_for(out.size), out, _pixels(grad), None, weights, *x_shape[:2], *boxes)
         return out
