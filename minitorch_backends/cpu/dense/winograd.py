@@ -2,8 +2,11 @@
 
 A 2x2 tile of outputs takes 16 multiplications instead of 36: input and weights are each transformed to 16 planes, and
 each plane is one matrix product over channels. This smallest form has only halves and ones for coefficients, so it is
-as accurate as direct convolution. It does turn infinities into NaN, so the launchers give up on any result that is not
-finite. Transforms happen a block at a time, next to the products, because a trip through memory would cost the gain.
+as accurate as direct convolution on pixels of like size. Transforms happen a block at a time, next to the products,
+because a trip through memory would cost the gain.
+
+A tile's 4x4 pixels are mixed and then cancelled, so each output gets rounding errors from pixels that it should not
+see. Masked weights must therefore stay away, and the launchers give up on any result that is not finite.
 """
 
 import math
@@ -250,6 +253,26 @@ def _convolve_with_grad(
             copy_block(columns, count * _TAPS, Matrix(taps, 1, PANEL), place, images.channels * _TAPS, count * _TAPS)
     if total(probe) != 0:
         check[0] = 1
+
+
+@kernel
+def _count_border_zeros(chunk: int, chunks: int, weight: F32, outputs: int, inputs: int, count: F32) -> None:
+    zeros = splat(0.0)
+    for row in range(outputs):
+        for column in range(0, inputs, 1 if row == 0 or row == outputs - 1 else inputs - 1):
+            zeros += select(load(weight + (row * inputs + column) * _TAPS, _TAPS, 1.0) == 0.0, splat(1.0), 0.0)
+    count[0] = total(zeros)
+
+
+def is_masked(weight: HostArray) -> bool:
+    """Return whether contiguous weights hide pixels behind zeros.
+
+    Only the filters of the first and last channels are read. A tap that is zero throughout any one input or output
+    channel has two zeros among those, and so has a triangular mask over channels. A lone zero is chance.
+    """
+    count = np.empty(1, np.float32)
+    _count_border_zeros.launch(1, weight, len(weight), weight.shape[1], count)
+    return bool(count[0] > 1)
 
 
 _TAP_FLOATS = LANES * _TAPS * PANEL
