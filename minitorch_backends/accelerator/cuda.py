@@ -7,9 +7,10 @@ import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitorch_backends.backend import Backend, BackendUnavailableError, Decorator
+from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.config.selection import get_backend
 from minitorch_backends.core.devices import DeviceLike, backend_for
-from minitorch_backends.cuda.backend import OPEN_DEVICES, require_compiler
+from minitorch_backends.cuda.backend import OPEN_DEVICES, backend_class, require_compiler
 from minitorch_backends.cuda.errors import KernelError, OutOfMemoryError
 from minitorch_backends.cuda.gpu import GpuRuntime, count_devices
 from minitorch_backends.cuda.state import Device
@@ -73,6 +74,7 @@ def _device(op: str, device: DeviceLike) -> Device:
 
 
 @functools.cache
+@uninterrupted()
 def _count_gpus() -> int:
     try:
         require_compiler("cuda")
@@ -182,6 +184,4 @@ def __getattr__(name: str) -> Any:
             f"minitorch_backends.cuda has no {name!r}. The names that it supports are in docs/cuda.md."
         )
     require_compiler("cuda")
-    from minitorch_backends.cuda.ops import CudaBackend
-
-    return CudaBackend
+    return backend_class()

@@ -33,8 +33,11 @@ def save(name: str, content: bytes) -> None:
     draft = path.with_suffix(f".{os.urandom(8).hex()}")
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
-        draft.replace(path)
+        try:
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)  # what a full disk or Ctrl-C left
 
 
 def cached(folder: str, key: str, suffix: str, build: Callable[[], bytes]) -> bytes:

@@ -2,31 +2,41 @@
 
 A training step allocates the same sizes again and again, and the page faults on fresh memory can cost as much as the
 arithmetic. A block is leased to one array and returns to the pool when that array and all its views have died.
+
+No Python code runs at an array's death, because a Ctrl-C that landed there would be swallowed. The death is noted in a
+queue, which the next request reads. So the pool decides in advance which leased blocks it wants back: the latest ones,
+up to its limit. The others are unmapped with their arrays.
 """
 
 import contextlib
 import math
 import mmap
 import os
+import sys
 import threading
 import weakref
-from collections import defaultdict
-from typing import Any
+from collections import defaultdict, deque
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 MIN_POOLED_BYTES = 32 << 10
 MAX_IDLE_BYTES = 1 << 30
+"""The most in idle blocks, and also the most in leased blocks that will become idle."""
 
 # The pool holds at most this much more than the most that was ever in use at once.
 _SLACK_FRACTION = 0.25
 _SLACK_BYTES = 16 << 20
 
+_SHARE_OF_ADDRESS_LIMIT = 16
+
 _CACHE_LINE = 64
 _STAGGER_BYTES = 4096
 _HUGE_PAGE = 2 << 20
 _FLOAT32 = np.dtype(np.float32)
+
+_Lease: TypeAlias = "weakref.ref[NDArray[Any]]"
 
 
 class Block(mmap.mmap):
@@ -49,23 +59,49 @@ def _mapped(size: int) -> Block:
     return block
 
 
+def _within_address_limit(most_bytes: int) -> int:
+    """Under `ulimit -v` any library's allocation can fail, and not all can be tried again, so the pool keeps little."""
+    if sys.platform == "win32":
+        return most_bytes
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return most_bytes if limit == resource.RLIM_INFINITY else min(most_bytes, limit // _SHARE_OF_ADDRESS_LIMIT)
+
+
 class BufferPool:
     """Idle blocks by size class, safe to use from any thread."""
 
     def __init__(self, max_idle_bytes: int = MAX_IDLE_BYTES) -> None:
-        self.idle_bytes = 0
-        self.leased_bytes = 0
-        self._max_idle_bytes = max_idle_bytes
-        self._peak_leased_bytes = 0
+        self._max_idle_bytes = self._limit = max_idle_bytes
+        self._idle_bytes = self._wanted_bytes = self._unwanted_bytes = self._peak_leased_bytes = 0
         self._clock = 0
         self._idle: defaultdict[int, list[Block]] = defaultdict(list)
-        self._leases: dict[int, tuple[weakref.ref[NDArray[Any]], Block]] = {}
+        # By the identity of the lease, since arrays have no hash. The oldest comes first.
+        self._wanted: dict[int, tuple[_Lease, Block]] = {}
+        self._unwanted: dict[int, tuple[_Lease, int]] = {}
+        self._ended: deque[_Lease] = deque()
+        self._note_end = self._ended.append
         self.renew_lock()
 
     def renew_lock(self) -> None:
         """Replace the lock, which a forked child may have inherited in the locked state."""
-        # Re-entrant, because the cycle collector can free an array while the pool is at work.
+        # Re-entrant, because a signal handler or a finalizer can ask for an array while the pool is at work.
         self._lock = threading.RLock()
+
+    @property
+    def idle_bytes(self) -> int:
+        """The size of the blocks that wait for their next array."""
+        with self._lock:
+            self._take_back()
+            return self._idle_bytes
+
+    @property
+    def leased_bytes(self) -> int:
+        """The size of the blocks that arrays hold."""
+        with self._lock:
+            self._take_back()
+            return self._wanted_bytes + self._unwanted_bytes
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = _FLOAT32) -> NDArray[Any]:
         """Return an uninitialised row-major array."""
@@ -76,26 +112,46 @@ class BufferPool:
         step = 1 << (size.bit_length() - 3)
         capacity = (size + step - 1) & -step
         with self._lock:
+            if self._ended:
+                self._take_back()
             idle = self._idle[capacity]
             if idle:
+                self._idle_bytes -= capacity
                 block = idle.pop()  # the last one released is the likeliest to be in cache
-                self.idle_bytes -= capacity
             else:
                 block = self._allocate(capacity)
             array: NDArray[Any] = np.ndarray(shape, dtype, block, block.offset)
-            lease = weakref.ref(array, self._release)
-            self._leases[id(lease)] = lease, block
-            self.leased_bytes += capacity
+            lease = weakref.ref(array, self._note_end)
+            if capacity > self._limit:
+                self._unwanted[id(lease)] = lease, capacity
+                self._unwanted_bytes += capacity
+                return array
+            self._wanted[id(lease)] = lease, block
+            self._wanted_bytes += capacity
+            if self._wanted_bytes > self._limit:
+                self._let_go(self._limit)
         return array
 
+    def release(self) -> None:
+        """Unmap the idle blocks now, and the leased ones as their arrays die. Call it when memory has run out."""
+        with self._lock:
+            self._take_back()
+            self._trim(0)
+            self._let_go(0)
+
     def _allocate(self, capacity: int) -> Block:
-        leased = self.leased_bytes + capacity
+        leased = self._wanted_bytes + self._unwanted_bytes + capacity
         peak = max(self._peak_leased_bytes, leased)
-        self._trim(int(peak * (1 + _SLACK_FRACTION)) + _SLACK_BYTES - leased)
+        self._limit = _within_address_limit(self._max_idle_bytes)
+        self._trim(min(int(peak * (1 + _SLACK_FRACTION)) + _SLACK_BYTES - leased, self._limit))
         try:
             block = _mapped(capacity + _STAGGER_BYTES)
         except (OSError, OverflowError):
-            raise MemoryError(f"empty: cannot allocate {capacity} bytes") from None
+            self.release()
+            try:
+                block = _mapped(capacity + _STAGGER_BYTES)
+            except (OSError, OverflowError):
+                raise MemoryError(f"empty: cannot allocate {capacity} bytes") from None
         self._peak_leased_bytes = peak
         self._clock += 1
         block.capacity = capacity
@@ -103,22 +159,40 @@ class BufferPool:
         block.offset = self._clock * 7 * _CACHE_LINE % _STAGGER_BYTES
         return block
 
-    def _release(self, lease: weakref.ref[NDArray[Any]]) -> None:
-        with self._lock:
-            block = self._leases.pop(id(lease))[1]
-            block.released_at = self._clock = self._clock + 1
-            self._idle[block.capacity].append(block)
-            self.leased_bytes -= block.capacity
-            self.idle_bytes += block.capacity
-            if self.idle_bytes > self._max_idle_bytes:
-                self._trim(self._max_idle_bytes)
+    # Python raises KeyboardInterrupt only at calls and loops, so none stands between a change and that of its count.
+
+    def _take_back(self) -> None:
+        while self._ended:
+            key = id(self._ended[0])
+            if key in self._wanted:
+                block = self._wanted[key][1]
+                del self._wanted[key]
+                block.released_at = self._clock = self._clock + 1
+                self._wanted_bytes -= block.capacity
+                self._idle_bytes += block.capacity
+                self._idle[block.capacity].append(block)
+            elif key in self._unwanted:
+                self._unwanted_bytes -= self._unwanted[key][1]
+                del self._unwanted[key]
+            self._ended.popleft()
+        if self._idle_bytes > self._limit:
+            self._trim(self._limit)
+
+    def _let_go(self, allowed_bytes: int) -> None:
+        """Stop wanting the oldest leased blocks back. They are mostly parameters, which would not come back soon."""
+        while self._wanted_bytes > allowed_bytes:
+            key, (lease, block) = next(iter(self._wanted.items()))
+            del self._wanted[key]
+            self._unwanted[key] = lease, block.capacity
+            self._wanted_bytes -= block.capacity
+            self._unwanted_bytes += block.capacity
 
     def _trim(self, allowed_bytes: int) -> None:
         """Hand the longest-idle blocks back to the operating system."""
-        while self.idle_bytes > allowed_bytes:
+        while self._idle_bytes > allowed_bytes:
             blocks = min(filter(None, list(self._idle.values())), key=lambda blocks: blocks[0].released_at)
-            capacity = blocks.pop(0).capacity
-            self.idle_bytes -= capacity
+            self._idle_bytes -= blocks[0].capacity
+            del blocks[0]
 
 
 pool = BufferPool()

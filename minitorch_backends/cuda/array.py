@@ -3,7 +3,6 @@
 import ctypes
 import math
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from minitorch_backends.backend import Axes, DType, Scalar, Shape
@@ -20,18 +19,12 @@ NO_CHECK = (1 << 63) - 1
 class Memory:
     """A piece of device memory, shared by an array and its views. `owner` keeps it alive."""
 
-    __slots__ = ("first_check", "on_release", "owner", "runtime", "size")
+    __slots__ = ("__weakref__", "first_check", "owner", "runtime")
 
-    def __init__(
-        self, runtime: Runtime, owner: object, size: int = 0, on_release: Callable[[int], None] | None = None
-    ) -> None:
-        self.runtime, self.owner, self.size, self.on_release = runtime, owner, size, on_release
+    def __init__(self, runtime: Runtime, owner: object) -> None:
+        self.runtime, self.owner = runtime, owner
         self.first_check = NO_CHECK
         """For indices that are yet to be used: the serial number of the earliest check that they came through."""
-
-    def __del__(self) -> None:
-        if self.on_release:
-            self.on_release(self.size)
 
 
 class CudaArray:

@@ -5,6 +5,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from minitorch_backends.backend import BackendUnavailableError
+from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.cuda.gpu import GpuRuntime
 from minitorch_backends.cuda.state import Device
 
@@ -26,7 +27,7 @@ def require_compiler(extra: str) -> None:
 
 def open_device(index: int, emulated: bool) -> Device:
     """A GPU, or an emulated one. Each index has memory of its own."""
-    with _lock:
+    with _lock, uninterrupted():
         if (index, emulated) not in OPEN_DEVICES:
             from minitorch_backends.cuda.emulator.runtime import EmulatedRuntime
 
@@ -34,12 +35,18 @@ def open_device(index: int, emulated: bool) -> Device:
         return OPEN_DEVICES[index, emulated]
 
 
+@uninterrupted()
+def backend_class() -> "type[CudaBackend]":
+    """`CudaBackend`, whose import brings in Numba."""
+    from minitorch_backends.cuda.ops import CudaBackend
+
+    return CudaBackend
+
+
 def _create(index: int, emulated: bool) -> "CudaBackend":
     require_compiler("cuda-emulated" if emulated else "cuda")
     open_device(index, emulated)  # First, so that a missing GPU is reported without the wait for Numba's import.
-    from minitorch_backends.cuda.ops import CudaBackend
-
-    return CudaBackend(index, emulated=emulated)
+    return backend_class()(index, emulated=emulated)
 
 
 def create(index: int = 0) -> "CudaBackend":

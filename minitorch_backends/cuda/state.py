@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,21 @@ class Device:
         self.runtime, self.specialize_from, self.workspace_bytes = runtime, specialize_from, workspace_bytes
         self.threads = runtime.multiprocessors * _THREADS_PER_MULTIPROCESSOR
         """How many threads fill the device."""
-        self.allocated = self.peak_allocated = 0
+        self.peak_allocated = self._allocated = 0
+        self._sizes: dict[weakref.ref[Memory], int] = {}
+        # A death is only noted, by a method written in C. Python code run at that moment would swallow Ctrl-C.
+        self._freed: list[weakref.ref[Memory]] = []
+        self._counting = threading.RLock()
         self.index_errors = IndexErrors(self)
+
+    @property
+    def allocated(self) -> int:
+        """The bytes that arrays hold."""
+        with self._counting:
+            while self._freed:
+                size = self._sizes.pop(self._freed.pop(), 0)
+                self._allocated -= size
+            return self._allocated
 
     def specializes(self, shape: Shape) -> bool:
         """Whether work of this shape gets a kernel compiled for its exact dtypes and layout."""
@@ -49,13 +63,12 @@ class Device:
                 f"tensors hold {self.allocated / 2**20:,.1f} of the {self.runtime.total_memory / 2**20:,.1f} MiB of "
                 f"{self.runtime.name}. Free some, or use a smaller batch"
             ) from None
-        self.allocated += size
-        self.peak_allocated = max(self.peak_allocated, self.allocated)
-        memory = Memory(self.runtime, owner, size, self._release)
+        memory = Memory(self.runtime, owner)
+        with self._counting:
+            self._sizes[weakref.ref(memory, self._freed.append)] = size
+            self._allocated += size
+            self.peak_allocated = max(self.peak_allocated, self.allocated)
         return CudaArray(memory, address, shape, row_major_strides(shape), dtype)
-
-    def _release(self, size: int) -> None:
-        self.allocated -= size
 
     def upload(self, host: NDArray[Any]) -> CudaArray:
         """A copy of a NumPy array."""

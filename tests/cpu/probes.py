@@ -44,6 +44,17 @@ def draw(chunk: int, chunks: int, out: F32, x: F32, line: Line, negate: bool) ->
     out[chunk] = -height if negate else height
 
 
+def python_calls(action):
+    """The Python functions that run during a call of a builtin, as finalizers do."""
+    names = []
+    sys.setprofile(lambda frame, event, _: names.append(frame.f_code.co_qualname) if event == "call" else None)
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return names
+
+
 def start_script(source, **environment):
     return subprocess.Popen(
         [sys.executable, "-c", textwrap.dedent(source)],

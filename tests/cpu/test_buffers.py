@@ -1,4 +1,6 @@
 import os
+import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 
 from minitorch_backends.cpu import CpuBackend, buffers
 from minitorch_backends.cpu.buffers import BufferPool
+from tests.cpu.probes import python_calls, run_script
 
 MEBIBYTE = (512, 512)
 
@@ -64,6 +67,45 @@ def test_a_forked_child_writes_to_its_own_copy():
 def test_too_much_memory_raises():
     with pytest.raises(MemoryError):
         buffers.empty((1 << 40, 1 << 20))
+
+
+def test_no_python_code_runs_when_an_array_dies():
+    pool = BufferPool(max_idle_bytes=2 << 20)
+    arrays = [pool.empty(MEBIBYTE) for _ in range(4)] + [pool.empty((1 << 20,))]
+    blocks = [weakref.ref(array.base) for array in arrays]
+    assert python_calls(arrays.clear) == []
+    assert [block() is not None for block in blocks] == [False, False, True, True, False]
+    assert (pool.leased_bytes, pool.idle_bytes) == (0, 2 << 20)
+
+
+def test_idle_blocks_make_way_when_memory_runs_out(monkeypatch):
+    pool, mapped = BufferPool(), buffers._mapped
+    idle = weakref.ref(pool.empty(MEBIBYTE).base)
+
+    def map_if_there_is_room(size):
+        if idle() is not None:
+            raise OSError("Cannot allocate memory")
+        return mapped(size)
+
+    monkeypatch.setattr(buffers, "_mapped", map_if_there_is_room)
+    assert pool.empty((1 << 20,)).size == 1 << 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced address limit")
+@pytest.mark.parametrize("fill", ["for _ in range(12)", "while True"])
+def test_numpy_gets_the_memory_that_arrays_gave_up(fill):
+    source = f"""
+        import contextlib, resource, numpy as np
+        from minitorch_backends.cpu import buffers
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + (600 << 20), -1))
+        held = []
+        with contextlib.suppress(MemoryError):
+            {fill}: held.append(buffers.empty((10_000_000,)))
+        held.clear()
+        print(np.empty(300 << 20, np.uint8).size >> 20)
+    """
+    assert run_script(source) == "300"
 
 
 def test_a_pooled_array_is_exclusive_until_something_else_holds_it():

@@ -8,7 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from minitorch_backends.cpu import threads
+from minitorch_backends.backend.interrupts import uninterrupted
+from minitorch_backends.cpu import buffers, threads
 from minitorch_backends.cpu.jit import cache, pool, target
 from minitorch_backends.cpu.jit.emit import Function, Value, emitted
 
@@ -76,10 +77,14 @@ class Kernel:
         self.launch: Callable[..., None] = self._load_and_launch
 
     def __call__(self, *arguments: object) -> None:
-        self.launch(*arguments)
+        try:
+            self.launch(*arguments)
+        except MemoryError:  # for its scratch, so no chunk has run
+            buffers.pool.release()
+            self.launch(*arguments)
 
     def _load_and_launch(self, *arguments: object) -> None:
-        with cache.lock:
+        with cache.lock, uninterrupted():
             _create_pool()
             code = _load(self._function, is_kernel=True, variant=self._variant)
         # A builtin reads its arguments in a fraction of the time that ctypes takes.

@@ -4,12 +4,15 @@ import functools
 import os
 from typing import Any
 
+from minitorch_backends.backend.interrupts import uninterrupted
+
 # What the kernels need to know about the models that are commonly named for testing.
 _AVX2 = "+avx,+avx2,+fma,+f16c"
 _FEATURES_OF_MODEL = {"haswell": _AVX2, "x86-64-v3": _AVX2}
 
 
 @functools.cache
+@uninterrupted()
 def llvm() -> Any:
     """Return LLVM's bindings, which take too long to load to be imported with the package."""
     from llvmlite import binding
