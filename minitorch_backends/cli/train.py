@@ -32,7 +32,7 @@ def _number(kind: type[float], least: int, most: float = math.inf) -> Callable[[
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     add, count = parser.add_argument, _number(int, 1, 10**9)
-    add("--data", type=Path, metavar="PATH", help="a folder of IDX files, or an .npz (default: the UCI digits)")
+    add("--data", type=Path, metavar="PATH", help="an .npz, or a folder with IDX files (default: the UCI digits)")
     add("--backend", metavar="SPEC", help="such as numpy, cuda or 'fusion(cpu)' (default: see 'minitorch info')")
     add("--epochs", type=count, default=8, metavar="N", help="passes over the data (default: %(default)s)")
     add("--seed", type=_number(int, 0, 2**64 - 1), default=0, metavar="N", help="for weights and order (default: 0)")

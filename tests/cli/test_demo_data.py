@@ -31,6 +31,17 @@ def npz(path, save=np.savez, **changes):
     return path / "data.npz"
 
 
+def renamed(path, keys):
+    np.savez(path / "other.npz", **dict(zip(keys.split(), ARRAYS.values(), strict=True)))
+    return path / "other.npz"
+
+
+def nested(path, inside):
+    (path / inside).mkdir(parents=True)
+    folder(path / inside)
+    return path
+
+
 def each(x=lambda images: images, y=lambda labels: labels):
     return {key: (x if key[0] == "x" else y)(value) for key, value in ARRAYS.items()}
 
@@ -60,7 +71,18 @@ def test_the_digits():
         lambda path: folder(path, lambda name: name + ".gz"),
         lambda path: folder(path, lambda name: name.replace("-idx", ".idx")),
         lambda path: folder(path, lambda name: "emnist-digits-" + name.replace("t10k", "test")),
+        lambda path: nested(path, "raw"),
+        lambda path: nested(path, "MNIST/raw"),
+        lambda path: nested(nested(path, "data/MNIST/raw"), ".trash"),
         npz,
+        lambda path: renamed(path, "X_train y_train X_test y_test"),
+        lambda path: renamed(path, "trainX trainY testX testY"),
+        lambda path: renamed(path, "Xtr Ytr Xte Yte"),
+        lambda path: renamed(path, "train_images train_labels test_images test_labels"),
+        lambda path: renamed(path, "train-data train-targets val-data val-targets"),
+        lambda path: npz(path, x_val=IMAGES[:2], y_val=LABELS[:2], train_data=IMAGES[:1]),
+        lambda path: npz(path, **each(y=lambda y: np.eye(3)[y])),
+        lambda path: npz(path, y_test=np.eye(3, dtype=bool)[LABELS[6:]]),
         lambda path: npz(path, np.savez_compressed, extra=IMAGES),
         lambda path: npz(path, **each(lambda x: x[:, None], lambda y: y[:, None])),
         lambda path: npz(path, **each(lambda x: x[..., None], lambda y: y.astype(float))),
@@ -73,6 +95,15 @@ def test_every_way_to_store_it_gives_the_same_data(tmp_path, write):
     np.testing.assert_allclose(np.concatenate([data.train.images, data.test.images]), expected, atol=1e-6)
     assert [*data.train.labels, *data.test.labels] == LABELS.tolist()
     assert (data.classes, data.description) == (3, load_data(npz(tmp_path)).description)
+
+
+def test_one_hot_rows_count_a_class_that_training_lacks(tmp_path):
+    assert load_data(npz(tmp_path, y_train=np.eye(5)[LABELS[:6]], y_test=[0, 1, 2, 4])).classes == 5
+
+
+def test_two_data_sets_under_one_folder_are_named(capsys, tmp_path):
+    errors = complaint(capsys, nested(nested(tmp_path, "MNIST/raw"), "FashionMNIST/raw"))
+    assert f"Name one of: {tmp_path / 'FashionMNIST/raw'}, {tmp_path / 'MNIST/raw'}" in errors
 
 
 def test_channels_first_or_last(tmp_path):
@@ -91,7 +122,10 @@ def test_channels_first_or_last(tmp_path):
         ({"y_train": [0, 1, 2, 0.5, 0, 0]}, "label 3 is 0.5"),
         ({"y_train": [0, 1, 2, np.nan, 0, 0]}, "label 3 is nan"),
         ({"y_train": [0, 1, 2, 2**40, 0, 0]}, f"label 3 is {2**40}"),
-        ({"y_train": np.eye(6)}, "got shape [6, 6]"),
+        ({"y_train": np.ones((6, 2, 2))}, "got shape [6, 2, 2]"),
+        ({"y_train": np.tri(6)}, "must be one-hot, but row 1 is not"),
+        ({"y_train": np.eye(6) * 0.9}, "must be one-hot, but row 0 is not"),
+        ({"y_train": None, "Y_train": LABELS[:6], "train_y": LABELS[:6]}, "Y_train and train_y could each be y_train"),
         ({"y_train": 1}, "got shape []"),
         ({"y_train": list("abcdef")}, "expected numbers, got dtype <U1"),
         ({"y_train": np.array([{}] * 6)}, "y_train: Object arrays cannot be loaded"),

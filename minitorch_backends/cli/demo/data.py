@@ -42,7 +42,8 @@ def load_data(path: Path | None) -> Data:
             f"{sources[2].name}: the images have shape {list(sources[2].array.shape[1:])}, "
             f"but the training images have {list(sources[0].array.shape[1:])}"
         )
-    classes = int(train.labels.max()) + 1
+    # One-hot rows say how many classes there are, even if the last never occurs.
+    classes = max(int(train.labels.max()) + 1, sources[1].array[0].size)
     if test.labels.max() >= classes:
         raise ValueError(f"{sources[3].name}: has label {test.labels.max()}, but training labels end at {classes - 1}")
     checksum = zlib.crc32(train.labels.data, zlib.crc32(train.images.data))
@@ -93,7 +94,18 @@ def _images(name: str, stored: NDArray[Any]) -> NDArray[np.float32]:
     return pixels
 
 
+def _one_hot_classes(name: str, rows: NDArray[Any]) -> NDArray[np.int64]:
+    if not (valid := ((rows == 1).sum(1) == 1) & (np.count_nonzero(rows, axis=1) == 1)).all():
+        raise ValueError(
+            f"{name}: labels of shape {list(rows.shape)} must be one-hot, but row {valid.argmin()} is not a single 1 "
+            "among zeros"
+        )
+    return np.asarray(rows.argmax(1), np.int64)
+
+
 def _labels(name: str, stored: NDArray[Any]) -> NDArray[np.int64]:
+    if stored.ndim == 2 and stored.shape[1] > 1:
+        stored = _one_hot_classes(name, stored)
     if stored.ndim == 0 or stored.shape[1:] not in ((), (1,)):
         raise ValueError(f"{name}: expected one label for each image, got shape {list(stored.shape)}")
     labels = stored.reshape(-1).astype(np.float64)

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 import re
 import struct
 import zipfile
@@ -15,7 +16,9 @@ from numpy.typing import NDArray
 
 MAX_ARRAY_BYTES = 4 << 30
 
-_KEYS = ("x_train", "y_train", "x_test", "y_test")
+_IMAGES, _LABELS = "x|images?|imgs?|data|inputs?|features", "y|labels?|lbls?|targets?"
+_TRAIN, _TEST, _VALIDATION = "train|training|tr", "test|testing|te", "val|valid|validation|dev"
+_MAX_FOLDER_DEPTH = 3
 _IDX_NAMES = ("train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1")
 _IDX_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -33,7 +36,8 @@ def read_sources(path: Path | None) -> list[Source]:
     if path is None:
         return _digits()
     if path.is_dir():
-        return [_read_idx(_find_idx(path, name)) for name in _IDX_NAMES]
+        folder = _idx_folder(path)
+        return [_read_idx(_find_idx(folder, name)) for name in _IDX_NAMES]
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
     if not path.is_file() or not zipfile.is_zipfile(path):
@@ -49,10 +53,27 @@ def _digits() -> list[Source]:
     return [Source("digits", array) for part in parts for array in (part[:, :-1], part[:, -1])]
 
 
-def _find_idx(folder: Path, name: str) -> Path:
+def _idx_files(folder: Path, name: str) -> list[Path]:
     # Copies in the wild have a prefix, "test" for "t10k", or a dot before "idx".
     pattern = re.compile(r"(\w[\w-]*-)?" + name.replace("t10k", "(t10k|test)").replace("-idx", "[-.]idx") + "-ubyte")
-    found = sorted(f for f in folder.iterdir() if pattern.fullmatch(f.name.removesuffix(".gz")) and f.is_file())
+    return sorted(f for f in folder.iterdir() if pattern.fullmatch(f.name.removesuffix(".gz")) and f.is_file())
+
+
+def _idx_folder(top: Path) -> Path:
+    """The nearest folder at or under `top` with training images, as torchvision's `MNIST/raw`, or else `top`."""
+    level = [top]
+    for _ in range(_MAX_FOLDER_DEPTH + 1):
+        if len(found := [folder for folder in level if _idx_files(folder, _IDX_NAMES[0])]) > 1:
+            raise ValueError(f"{top}: has several data sets. Name one of: {', '.join(map(str, found))}")
+        if found:
+            return found[0]
+        inside = (child for folder in level for child in sorted(folder.iterdir()) if child.name[0] != ".")
+        level = [child for child in inside if os.access(child, os.R_OK | os.X_OK) and child.is_dir()]
+    return top
+
+
+def _find_idx(folder: Path, name: str) -> Path:
+    found = _idx_files(folder, name)
     if not found:
         raise FileNotFoundError(f"{folder}: has neither {name}-ubyte nor {name}-ubyte.gz")
     if len({file.name.removesuffix(".gz").replace(".", "-") for file in found}) > 1:
@@ -80,15 +101,36 @@ def _read_idx(path: Path) -> Source:
             raise ValueError(f"{path}: {error}") from None
 
 
+def _spellings(keys: list[str], kind: str, part: str) -> list[str]:
+    """The keys that name both, in either order and any case, as X_train, train_images and trainX do."""
+    pattern = re.compile(rf"({kind})[-_. ]?({part})|({part})[-_. ]?({kind})", re.IGNORECASE)
+    return [key for key in keys if pattern.fullmatch(key)]
+
+
+def _chosen_keys(keys: list[str]) -> list[str]:
+    """The four arrays' names. Validation data stands in where there is no test data."""
+    either = f"{_IMAGES}|{_LABELS}"
+    held_out = _TEST if _spellings(keys, either, _TEST) else _VALIDATION
+    found = {
+        f"{letter}_{usual}": _spellings(keys, kind, part)
+        for usual, part in (("train", _TRAIN), ("test", held_out))
+        for letter, kind in (("x", _IMAGES), ("y", _LABELS))
+    }
+    if missing := [usual for usual, spellings in found.items() if not spellings]:
+        raise ValueError(f"lacks {', '.join(missing)}. It has: {', '.join(keys[:10]) or 'nothing'}")
+    for usual, spellings in found.items():
+        if len(spellings) > 1 and usual not in spellings:
+            raise ValueError(f"{' and '.join(spellings)} could each be {usual}. Keep one, or give it that name")
+    return [usual if usual in spellings else spellings[0] for usual, spellings in found.items()]
+
+
 def _read_npz(path: Path) -> list[Source]:
     name = str(path)
     try:
         with zipfile.ZipFile(path) as archive:
             members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-            if missing := [key for key in _KEYS if key not in members]:
-                raise ValueError(f"lacks {', '.join(missing)}. It has: {', '.join(list(members)[:10]) or 'nothing'}")
             sources = []
-            for key in _KEYS:
+            for key in _chosen_keys(list(members)):
                 name = f"{path}: {key}"
                 _checked_size(members[key].file_size)
                 with archive.open(members[key]) as file:
