@@ -26,6 +26,19 @@ def plain_key(key: Any) -> Any:
     return key
 
 
+def _size(value: Any, levels: int) -> int:
+    """How many items a call may read in `value`, down to those of a tensor's shape among a nested call's arguments."""
+    if not isinstance(value, Sized):
+        return 0
+    if levels == 1 or not isinstance(value, tuple | list):
+        return len(value)
+    total = len(value)
+    for part in value:
+        if (total := total + _size(part, levels - 1)) > MAX_STEPS:
+            break
+    return total
+
+
 def read_pickle(file: IO[bytes], names: Mapping[str, Any], persistent: Callable[[Any], Any]) -> Any:
     """The next pickle in `file`, which may refer to `names` alone. `persistent` looks up its outside references."""
     machine = _Machine(names, persistent)
@@ -102,7 +115,7 @@ class _Machine:
             case "REDUCE":
                 # The only callables that a pickle can get hold of are those in `names`.
                 function, arguments = self._take(2)
-                self._spend(len(arguments) + sum(len(part) for part in arguments if isinstance(part, Sized)))
+                self._spend(_size(arguments, 3))
                 stack.append(function(*arguments))
             case "BUILD":
                 # A state dict has one attribute, with the versions of PyTorch's modules, which mean nothing here.

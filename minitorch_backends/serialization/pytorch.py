@@ -74,6 +74,38 @@ def _view(storage: _Storage, offset: Any, sizes: Any, steps: Any, requires_grad:
     return _View(storage, start, shape, strides, bool(requires_grad))
 
 
+@dataclass(frozen=True)
+class _Attributed:
+    """A tensor on which attributes were set."""
+
+    view: _View
+    attributes: dict[Any, Any]
+
+
+_TENSOR, _PARAMETER = object(), object()
+"""Stand for PyTorch's classes."""
+
+
+def _attributed(view: Any, state: Any) -> _Attributed:
+    # With slots, Python's state is the instance's dict and then the slots' values. Either may be None.
+    parts = [part for part in (state if type(state) is tuple and len(state) == 2 else [state]) if part is not None]
+    if not isinstance(view, _View) or not all(isinstance(part, dict) for part in parts):
+        raise FileFormatError("attributes must be a dict, and belong to a tensor")
+    return _Attributed(view, {name: value for part in parts for name, value in part.items()})
+
+
+def _parameter(view: Any, requires_grad: Any, hooks: Any) -> _View:
+    if not isinstance(view, _View):
+        raise FileFormatError("a parameter holds something that is not a plain tensor")
+    return replace(view, requires_grad=bool(requires_grad), is_parameter=True)
+
+
+def _of_class(rebuild: Any, kind: Any, arguments: Any, state: Any) -> _Attributed:
+    if rebuild is not _view or (kind is not _TENSOR and kind is not _PARAMETER):
+        raise FileFormatError("attributes are set on something that is not a plain tensor")
+    return _attributed(replace(_view(*arguments), is_parameter=kind is _PARAMETER), state)
+
+
 def _device(*arguments: Any) -> devices.device:
     with parsing("a device's name", RuntimeError):
         return devices.device(*map(plain_key, arguments))
@@ -95,9 +127,14 @@ _NAMES: dict[str, Any] = {
     "torch.device": _device,
     "torch._utils._rebuild_tensor": _view,
     "torch._utils._rebuild_tensor_v2": _view,
-    "torch._utils._rebuild_parameter": lambda view, requires_grad, hooks: replace(
-        view, requires_grad=bool(requires_grad), is_parameter=True
+    "torch._utils._rebuild_parameter": _parameter,
+    "torch._utils._rebuild_parameter_with_state": lambda view, requires_grad, hooks, state: _attributed(
+        _parameter(view, requires_grad, hooks), state
     ),
+    "torch._tensor._rebuild_from_type": _of_class,
+    "torch._tensor._rebuild_from_type_v2": _of_class,
+    "torch.Tensor": _TENSOR,
+    "torch.nn.parameter.Parameter": _PARAMETER,
     **{f"torch.{name}Storage": dtype for dtype, name in TYPE_NAMES.items()},
     **{f"torch.{dtype._numpy.name}": dtype for dtype in TYPE_NAMES},
 }
@@ -140,6 +177,13 @@ class _Contents:
         result: Any
         if isinstance(node, _View):
             result = leaf(tensor(node), node.requires_grad, node.is_parameter)
+        elif isinstance(node, _Attributed):
+            result = leaf(tensor(node.view), node.view.requires_grad, node.view.is_parameter)
+            for name, item in node.attributes.items():
+                # A file must not reach a tensor's own state, or hide its methods.
+                if not isinstance(name, str) or name.startswith("__") or hasattr(type(result), name):
+                    raise FileFormatError(f"a tensor has the attribute {quoted(str(name))}, which is a reserved name")
+                vars(result)[name] = self._value(item, tensor, depth + 1)
         elif isinstance(node, dict):
             result = type(node)({key: self._value(item, tensor, depth + 1) for key, item in node.items()})
         elif isinstance(node, list | tuple):

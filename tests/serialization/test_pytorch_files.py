@@ -43,6 +43,41 @@ def test_views_of_one_storage():
     assert flat.tolist() == [0, 1, 2, 3, 4, 5] and turned.tolist() == [[1, 4], [2, 5]]
 
 
+def parameter_with(state):
+    return b"ctorch._utils\n_rebuild_parameter_with_state\n(" + tensor((6,), (1,)) + b"\x88}" + state + b"tR"
+
+
+def tensor_with(state, kind=b"ctorch\nTensor\n"):
+    rebuild, arguments = tensor((6,), (1,)).split(b"(", 1)
+    return b"ctorch._tensor\n_rebuild_from_type_v2\n(" + rebuild + kind + b"(" + arguments[:-1] + state + b"tR"
+
+
+def test_attributes_stay_with_their_tensor():
+    holding_a_tensor = b"}" + literal("scale") + tensor((2,), (1,)) + b"s"
+    parts = parameter_with(literal({"no_decay": True})), tensor_with(holding_a_tensor), tensor((6,), (1,))
+    slotted = tensor_with(literal((None, {"tag": "a"})))
+    weight, buffer, plain, tagged = loaded(archive(b"(" + b"".join(parts) + slotted + b"t"))
+    assert isinstance(weight, mt.nn.Parameter) and weight.requires_grad and weight.no_decay is True
+    assert type(buffer) is mt.Tensor and not buffer.requires_grad and buffer.scale.tolist() == [0, 1]
+    assert vars(plain) == {} and tagged.tag == "a"
+    assert weight.tolist() == buffer.tolist() == plain.tolist() == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        *((parameter_with(literal({name: 1})), "reserved name") for name in ("_value", "sum", "__deepcopy__", 3)),
+        (tensor_with(literal([1])), "must be a dict"),
+        (tensor_with(b"}", b"ccollections\nOrderedDict\n"), "not a plain tensor"),
+        (b"ctorch\nTensor\n", "not a tensor or a plain value"),
+    ],
+    ids=range(7),
+)
+def test_attributes_cannot_take_over_a_tensor(program, message):
+    with pytest.raises(FileFormatError, match=message):
+        loaded(archive(program))
+
+
 def test_an_expanded_tensor_takes_no_memory():
     huge = loaded(archive(tensor((1 << 40, 2), (0, 1), 4)))
     assert huge.shape == (1 << 40, 2) and huge[-1].tolist() == [4, 5]
