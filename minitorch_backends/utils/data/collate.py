@@ -1,7 +1,7 @@
 """From samples to a batch of tensors with the same structure."""
 
 import copy
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,30 @@ _NOT_NUMBERS = "OSU"
 
 
 def _rebuilt(like: Any, parts: list[Any]) -> Any:
-    """A container of the type of `like` with other contents. A plain tuple becomes a list."""
-    if isinstance(like, MutableMapping):
-        result = copy.copy(like)
-        result.update(dict(zip(like, parts, strict=True)))
-        return result
-    if isinstance(like, Mapping):
-        return dict(zip(like, parts, strict=True))
-    return type(like)(*parts) if hasattr(like, "_fields") else parts
+    """A container of the type of `like` with other contents, or else a dict or a list. A tuple becomes a list."""
+    if isinstance(like, tuple):
+        return type(like)(*parts) if hasattr(like, "_fields") else parts
+    plain: Any = dict(zip(like, parts, strict=True)) if isinstance(like, Mapping) else parts
+    if type(like) is type(plain):
+        return plain
+    try:
+        if not isinstance(like, MutableMapping | MutableSequence):
+            return type(like)(plain)
+        result = _shallow_copy(like)
+        for key, part in plain.items() if isinstance(plain, dict) else enumerate(plain):
+            result[key] = part
+    except Exception:  # A constructor may want anything, and a container may take only numbers.
+        return plain
+    return result
+
+
+def _shallow_copy(container: Any) -> Any:
+    """A copy that keeps the attributes, and that can be filled without changing the sample."""
+    result = copy.copy(container)
+    # A hand-written container keeps its items in a list or a dict of its own, which `copy` would share.
+    if not isinstance(container, list | dict) and hasattr(result, "__dict__"):
+        vars(result).update({name: part.copy() for name, part in vars(result).items() if isinstance(part, list | dict)})
+    return result
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
