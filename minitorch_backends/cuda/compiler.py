@@ -1,13 +1,14 @@
 """Compiles kernels to PTX, through the disk cache."""
 
 import functools
-import hashlib
 import re
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from minitorch_backends.backend.interrupts import uninterrupted
+from minitorch_backends.config import sources
 from minitorch_backends.config.disk_cache import cached
 from minitorch_backends.cuda.assembler import entry_name
 from minitorch_backends.cuda.language.extend import Type, compile_to_ptx
@@ -33,14 +34,13 @@ def kernel(function: Callable[..., None]) -> Kernel:
 @functools.cache
 def _toolchain() -> str:
     """Everything besides a kernel's name and argument types that decides its PTX."""
-    package = Path(__file__).parent
-    sources = [
-        path for folder in ("language", "kernels", "../backend") for path in sorted((package / folder).glob("*.py"))
-    ]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return " ".join([digest, *map(metadata.version, ("numba", "numba-cuda", "cuda-toolkit"))])
+    here = Path(__file__)
+    files = [path for folder in ("language", "kernels") for path in (here.parent / folder).rglob("*.py")]
+    versions = map(metadata.version, ("numba", "numba-cuda", "cuda-toolkit", "llvmlite", "numpy"))
+    return " ".join([sources.digest(here, *files), *versions])
 
 
+@uninterrupted()
 def to_ptx(kernel: Kernel, signature: tuple[Type, ...]) -> str:
     """The PTX of a kernel for the given Numba types. Every GPU and the emulator run this same text."""
 
@@ -49,4 +49,5 @@ def to_ptx(kernel: Kernel, signature: tuple[Type, ...]) -> str:
         ptx = re.sub(r"^\.common .*NumbaEnv.*\n", "", ptx, flags=re.MULTILINE)
         return ptx.replace(entry_name(ptx), f"minitorch_{kernel.name}").encode()
 
-    return cached("cuda", f"{_toolchain()} {kernel.name} {kernel.variant} {signature}", ".ptx", build).decode()
+    origin = sources.digest(Path(kernel.function.__code__.co_filename))
+    return cached("cuda", f"{_toolchain()} {origin} {kernel.name} {kernel.variant} {signature}", ".ptx", build).decode()

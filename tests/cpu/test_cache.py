@@ -1,7 +1,10 @@
+import errno
 import shutil
+from pathlib import Path
 
 import pytest
 
+from minitorch_backends.config import disk_cache, sources
 from minitorch_backends.cpu.jit import cache, target
 from minitorch_backends.cpu.streaming import softmax
 from tests.cpu.probes import finish, run_script, start_script
@@ -63,12 +66,54 @@ def test_the_key_follows_closures_and_the_cpu(monkeypatch):
     assert len({*symbols, cache.symbol_for(closing_over(1))}) == 5
 
 
+def pretend_to_edit(monkeypatch, name):
+    read, edited = sources._read, sources.PACKAGE / name
+    assert edited.is_file()
+    monkeypatch.setattr(sources, "digest", sources.digest.__wrapped__)
+    monkeypatch.setattr(sources, "_read", lambda path: (b"edit", read(path)[1]) if path == edited else read(path))
+
+
 @pytest.mark.parametrize(
-    ("edited", "matters"), [("softmax", True), ("maths", True), ("emit", True), ("pooling", False)]
+    ("edited", "matters"),
+    [
+        ("cpu/streaming/softmax.py", True),
+        ("cpu/jit/maths.py", True),
+        ("cpu/jit/emit.py", True),
+        ("backend/activations.py", True),
+        ("backend/random.py", True),
+        ("cpu/streaming/pooling.py", False),
+        ("core/tensor.py", False),
+    ],
 )
 def test_the_key_follows_the_files_that_a_kernel_imports(monkeypatch, edited, matters):
-    read = cache._read
-    monkeypatch.setattr(cache, "_sources_digest", cache._sources_digest.__wrapped__)
     before = cache.symbol_for(softmax._exponentials)
-    monkeypatch.setattr(cache, "_read", lambda path: (b"edit", read(path)[1]) if path.stem == edited else read(path))
+    pretend_to_edit(monkeypatch, edited)
     assert (cache.symbol_for(softmax._exponentials) != before) == matters
+
+
+@pytest.mark.parametrize("edited", ["backend/random.py", "cuda/compiler.py", "cuda/layout.py", "cuda/state.py"])
+def test_the_cuda_key_follows_them_too(monkeypatch, edited):
+    pytest.importorskip("numba_cuda")
+    from minitorch_backends.cuda import compiler
+
+    before = compiler._toolchain()
+    pretend_to_edit(monkeypatch, edited)
+    assert compiler._toolchain.__wrapped__() != before
+
+
+def test_the_key_follows_a_plain_import(monkeypatch, tmp_path):
+    (script := tmp_path / "kernels.py").write_text("import minitorch_backends.backend.dtypes as dtypes")
+    before = sources.digest(script)
+    pretend_to_edit(monkeypatch, "backend/dtypes.py")
+    assert sources.digest(script) != before
+
+
+def test_a_full_disk_keeps_no_draft(monkeypatch, tmp_path):
+    def write_nothing(path, content):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setenv("MINITORCH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(Path, "write_bytes", write_nothing)
+    assert disk_cache.cached("kernels", "key", ".o", lambda: b"code") == b"code"
+    assert list((tmp_path / "kernels").iterdir()) == []

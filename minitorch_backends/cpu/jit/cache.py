@@ -3,51 +3,23 @@
 import ctypes
 import functools
 import hashlib
+import importlib.util
 import inspect
 import os
 import re
 import sys
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
+import numpy as np
 
-from minitorch_backends.config import disk_cache
+from minitorch_backends.config import disk_cache, sources
 from minitorch_backends.cpu.jit import target
 
-_CPU_PACKAGE = Path(__file__).parent.parent
-_CPU_IMPORT = re.compile(r"^ *from minitorch_backends\.cpu([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _SYMBOL = re.compile(rb"minitorch_\w+_[0-9a-f]{32}")
-_IMPORTED_AT = time.time()
-
-
-@functools.cache
-def _read(path: Path) -> tuple[bytes, set[Path]]:
-    """Return a source file's digest and the files of this package that it imports."""
-    source = path.read_text(encoding="utf-8")
-    if _IMPORTED_AT < path.stat().st_mtime <= time.time():
-        # The running code may be older than the file, and must not be stored under the new file's key.
-        source += f"# {_IMPORTED_AT}"
-    imported: set[Path] = set()
-    for module, names in _CPU_IMPORT.findall(source):
-        parent = _CPU_PACKAGE.joinpath(*module.split("."))
-        for stem in (parent, *(parent / name for name in re.findall(r"\w+", names) if parent.is_dir())):
-            imported.update(file for file in (stem.with_suffix(".py"), stem / "__init__.py") if file.is_file())
-    # The packages' own __init__ files only re-export, and the outermost would drag in every kernel.
-    return hashlib.sha256(source.encode()).digest(), imported - {_CPU_PACKAGE / "__init__.py"}
-
-
-@functools.cache
-def _sources_digest(path: Path) -> str:
-    files, unread = set(), [path]
-    while unread:
-        if (file := unread.pop()) not in files:
-            files.add(file)
-            unread.extend(_read(file)[1])
-    return hashlib.sha256(b"".join(sorted(_read(file)[0] for file in files))).hexdigest()
 
 
 def _fingerprint(value: object) -> str:
@@ -58,15 +30,21 @@ def _fingerprint(value: object) -> str:
         return repr(value)
     code = value.__code__
     captured = [cell.cell_contents for cell in value.__closure__ or ()]
-    source = Path(code.co_filename)
-    sources = _sources_digest(source) if source.is_file() else ""
-    return f"{value.__qualname__}:{code.co_code.hex()}:{code.co_firstlineno}:{sources}:{_fingerprint(captured)}"
+    origin = sources.digest(Path(code.co_filename))
+    return f"{value.__qualname__}:{code.co_code.hex()}:{code.co_firstlineno}:{origin}:{_fingerprint(captured)}"
+
+
+@functools.cache
+def _toolchain() -> tuple[object, ...]:
+    # Importing Numba, or asking importlib.metadata about it, would slow every warm start.
+    numba = importlib.util.find_spec("numba")
+    numba_version = numba and numba.origin and sources.digest(Path(numba.origin).with_name("_version.py"))
+    return sys.implementation.cache_tag, object.__basicsize__, llvmlite.__version__, np.__version__, numba_version
 
 
 def symbol_for(function: Callable[..., Any], variant: str = "") -> str:
     """Return a name that changes whenever the function's machine code could."""
-    environment = sys.implementation.cache_tag, object.__basicsize__, llvmlite.__version__, target.description()
-    key = repr((_fingerprint(function), variant, environment))
+    key = repr((_fingerprint(function), variant, _toolchain(), target.description()))
     return f"minitorch_{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 
