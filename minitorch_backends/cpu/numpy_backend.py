@@ -1,4 +1,4 @@
-"""The reference backend: the primitives alone, in plain NumPy."""
+"""The reference backend: the primitives and strided views, in plain NumPy."""
 
 import contextvars
 import math
@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from minitorch_backends.backend import Axes, Backend, DType, Index, Scalar, Shape
+from minitorch_backends.backend import Axes, Backend, DType, Index, Layout, Scalar, Shape
+from minitorch_backends.backend.declare import Method
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, FLOATS, HALVES, INT64
 from minitorch_backends.cpu import memory
 
@@ -29,6 +30,12 @@ def _cast(x: Any, dtype: DType) -> HostArray:
     return silent().run(np.asarray, x, dtype)
 
 
+def made_of(ufunc: Callable[..., Any], op: Method) -> Method:
+    """Note the NumPy function behind an op. If that is a true ufunc, the op can write to a destination."""
+    vars(op)["ufunc"] = ufunc
+    return op
+
+
 def unary(ufunc: Callable[..., Any]) -> Callable[[Any, HostArray], HostArray]:
     """A NumPy function of one array as an op: silent, never a NumPy scalar, and in float32 for half types."""
 
@@ -38,7 +45,7 @@ def unary(ufunc: Callable[..., Any]) -> Callable[[Any, HostArray], HostArray]:
         result: HostArray = silent().run(ufunc, x, out=...)
         return result
 
-    return op
+    return made_of(ufunc, op)
 
 
 def binary(ufunc: Callable[..., Any]) -> Callable[[Any, HostArray | Scalar, HostArray | Scalar], HostArray]:
@@ -52,7 +59,7 @@ def binary(ufunc: Callable[..., Any]) -> Callable[[Any, HostArray | Scalar, Host
         result: HostArray = silent().run(ufunc, x, y, out=...)
         return result
 
-    return op
+    return made_of(ufunc, op)
 
 
 def _erf(x: HostArray, out: object) -> HostArray:
@@ -77,13 +84,21 @@ def _along_axis(index: HostArray, axis: int) -> tuple[HostArray, ...]:
     return (*grid[:axis], index, *grid[axis + 1 :])
 
 
+def selected(x: HostArray, layout: Layout) -> HostArray:
+    """A view of the elements of a row-major array that `layout` selects."""
+    if 0 in layout.shape:
+        return np.empty(layout.shape, x.dtype)
+    size = x.itemsize
+    return np.ndarray(layout.shape, x.dtype, x, layout.offset * size, [stride * size for stride in layout.strides])
+
+
 def writable(x: HostArray, overwrite: bool) -> HostArray:
     """Where an update of `x` may go."""
     return x if overwrite else x.copy()
 
 
 class NumpyBackend(Backend[HostArray]):
-    """Computes on NumPy arrays, with the default body of every op that has one."""
+    """Computes on NumPy arrays, with the default body of every op that has one, but for `as_strided`."""
 
     name = "numpy"
     shares_host_memory = True
@@ -212,6 +227,22 @@ class NumpyBackend(Backend[HostArray]):
 
     def matmul(self, x: HostArray, y: HostArray, /) -> HostArray:
         return _cast(silent().run(np.matmul, _widen(x), _widen(y)), x.dtype)
+
+    def as_strided(self, x: HostArray, layout: Layout, /) -> HostArray:
+        # The default body would copy, and so a write through a view would allocate.
+        return selected(x if x.flags.c_contiguous else x.copy(), layout)
+
+    def elementwise_into(self, op: str, args: Sequence[Any], out: HostArray, layout: Layout | None, /) -> bool:
+        ufunc = getattr(getattr(self, op), "ufunc", None)
+        if not isinstance(ufunc, np.ufunc):
+            return False
+        out = out if layout is None else selected(out, layout)
+        if any(type(x) is np.ndarray and x.dtype in HALVES for x in args):
+            # NumPy converts through a small buffer.
+            silent().run(ufunc, *args, out=out, signature=(*[FLOAT32] * len(args), None), casting="unsafe")
+        else:
+            silent().run(ufunc, *args, out=out)
+        return True
 
     def is_exclusive(self, box: list[HostArray], /) -> bool:
         return memory.is_exclusive(box)

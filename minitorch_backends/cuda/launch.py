@@ -9,13 +9,14 @@ from numba.cuda import types
 
 from minitorch_backends.backend import Shape
 from minitorch_backends.backend.dtypes import DTYPES
+from minitorch_backends.backend.loops import Axis
 from minitorch_backends.cuda.array import CudaArray, Virtual, wrap
 from minitorch_backends.cuda.compiler import Kernel, to_ptx
 from minitorch_backends.cuda.language.extend import Type
 from minitorch_backends.cuda.language.memory import POSITIONS, SCALAR, OperandType, kind_of
 from minitorch_backends.cuda.language.pack import INTEGER, PackType
 from minitorch_backends.cuda.language.threads import BLOCK
-from minitorch_backends.cuda.layout import WIDEST_ACCESS, Axis, Strided
+from minitorch_backends.cuda.layout import WIDEST_ACCESS, Strided
 from minitorch_backends.cuda.state import Device
 
 Source: TypeAlias = CudaArray | Virtual

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from minitorch_backends.backend import DType, Shape
 from minitorch_backends.backend.arguments import row_major_strides
+from minitorch_backends.backend.loops import Axis, axes_of, broadcast_strides
+from minitorch_backends.backend.loops import merge as merge
 
 WIDEST_ACCESS = 16
 """In bytes."""
@@ -24,8 +26,7 @@ class Strided(NamedTuple):
 
     def strides_over(self, shape: Shape) -> Shape:
         """The strides of this operand when it is broadcast to `shape`."""
-        own = tuple(stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
-        return (0,) * (len(shape) - len(own)) + own
+        return broadcast_strides(self.shape, self.strides, shape)
 
     @functools.lru_cache(maxsize=4096)  # noqa: B019 (a layout holds no resource)
     def is_dense(self) -> bool:
@@ -34,28 +35,9 @@ class Strided(NamedTuple):
         return 0 in self.shape or all(size == 1 or stride == dense for size, stride, dense in pairs)
 
 
-class Axis(NamedTuple):
-    """An axis of a loop over several operands, with the stride of each."""
-
-    size: int
-    strides: Shape
-
-
 def loop_axes(shape: Shape, operands: Sequence[Strided]) -> list[Axis]:
     """The axes of a loop over `shape`, to which all the operands broadcast."""
-    columns = zip(*(operand.strides_over(shape) for operand in operands), strict=True)
-    return [Axis(size, strides) for size, strides in zip(shape, columns, strict=True)]
-
-
-def merge(axes: Sequence[Axis]) -> list[Axis]:
-    """The same loop with as few axes as the strides allow, which may be none."""
-    merged: list[Axis] = []
-    for size, strides in axes:
-        if merged and merged[-1].strides == tuple(stride * size for stride in strides):
-            merged[-1] = Axis(merged[-1].size * size, strides)
-        elif size != 1:
-            merged.append(Axis(size, strides))
-    return merged
+    return axes_of(shape, [operand.strides_over(shape) for operand in operands])
 
 
 @functools.lru_cache(maxsize=4096)

@@ -7,14 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from minitorch_backends.backend import Axes, Backend, DType, Index, Layout, Scalar, Shape
-from minitorch_backends.backend.dtypes import BOOL, DTYPES, FLOATS, INT64
+from minitorch_backends.backend import OPS, Axes, Backend, DType, Engine, Index, Layout, Scalar, Shape
+from minitorch_backends.backend.dtypes import BOOL, DTYPES, INT64
 from minitorch_backends.backend.memory import Loan
 from minitorch_backends.cuda.array import CudaArray, Memory, is_exclusive, positions, scalar
 from minitorch_backends.cuda.backend import open_device
 from minitorch_backends.cuda.kernels import elementwise, indexing, matmul, ordering, totals
-from minitorch_backends.cuda.kernels.elementwise import apply, assign, convert, dense
-from minitorch_backends.cuda.kernels.formulas import FORMULAS
+from minitorch_backends.cuda.kernels.elementwise import apply_into, assign, convert, dense
+from minitorch_backends.cuda.kernels.formulas import FORMULAS, formula_for
+from minitorch_backends.cuda.kernels.programs import CudaEngine
 from minitorch_backends.cuda.kernels.reduction import Reduction
 from minitorch_backends.cuda.launch import planned
 from minitorch_backends.cuda.layout import replace, span_without_overlap
@@ -24,14 +25,20 @@ Value: TypeAlias = CudaArray | Scalar
 _broadcast_shapes = planned(np.broadcast_shapes)
 
 
-def compute(device: Device, name: str, values: Sequence[Value], result: DType | None = None) -> CudaArray:
+def compute(
+    device: Device, name: str, values: Sequence[Value], result: DType | None = None, out: CudaArray | None = None
+) -> CudaArray:
     """Apply the formula of an elementwise op. The last array among `values` decides the dtype that it computes in."""
+    if name == "pow" and values[1] == 2:
+        name, values = "square", values[:1]
     arrays = [value for value in values if isinstance(value, CudaArray)]
     dtype = arrays[-1].dtype
-    formula = FORMULAS[name] if dtype in FLOATS else FORMULAS.get(f"integer_{name}", FORMULAS[name])
-    shape = _broadcast_shapes(*[array.shape for array in arrays])
-    inputs = [value if isinstance(value, CudaArray) else scalar(value, dtype) for value in values]
-    return apply(device, formula, shape, dtype if result is None else result, *inputs)
+    formula = formula_for(name, dtype)
+    assert formula is not None
+    if out is None:
+        out = device.empty(_broadcast_shapes(*[array.shape for array in arrays]), dtype if result is None else result)
+    apply_into(device, formula, (out,), [x if isinstance(x, CudaArray) else scalar(x, dtype) for x in values])
+    return out
 
 
 def formula_op(name: str, result: DType | None = None) -> Callable[..., CudaArray]:
@@ -146,10 +153,7 @@ class CudaPrimitives(Backend[CudaArray]):
     maximum, minimum, atan2, where = map(formula_op, ("maximum", "minimum", "atan2", "where"))
     eq, lt, le = formula_op("eq", BOOL), formula_op("lt", BOOL), formula_op("le", BOOL)
     bitwise_and, bitwise_or, bitwise_xor = map(formula_op, ("bitwise_and", "bitwise_or", "bitwise_xor"))
-    bitwise_right_shift = formula_op("bitwise_right_shift")
-
-    def pow(self, x: Value, y: Value, /) -> CudaArray:
-        return compute(self.device, "square", [x]) if y == 2 else compute(self.device, "pow", [x, y])
+    bitwise_right_shift, pow = formula_op("bitwise_right_shift"), formula_op("pow")
 
     sum, prod = total_op(totals.SUM, 0), total_op(totals.PROD, 1)
     amax, amin = total_op(totals.AMAX), total_op(totals.AMIN)
@@ -190,6 +194,15 @@ class CudaPrimitives(Backend[CudaArray]):
 
     def is_exclusive(self, box: list[CudaArray], /) -> bool:
         return is_exclusive(box)
+
+    def elementwise_into(self, op: str, args: Sequence[Any], out: CudaArray, layout: Layout | None, /) -> bool:
+        if op not in FORMULAS or len(args) != len(OPS[op].array_positions):
+            return False
+        compute(self.device, op, args, out=out if layout is None else out.view(*layout))
+        return True
+
+    def elementwise_engine(self) -> Engine | None:
+        return CudaEngine(self.device)
 
     def _on_loan(self, loan: Loan, /) -> CudaArray:
         x = loan.lender

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from minitorch_backends.dispatch.grad_mode import is_grad_enabled
 from minitorch_backends.dispatch.stack import Wrap, current_stack, use_stack
-from minitorch_backends.transforms.replay import Program, Recorder
+from minitorch_backends.graph import Recorder
+from minitorch_backends.transforms.replay import Block
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
 
@@ -36,14 +37,14 @@ def checkpoint(
         raise ValueError(f"checkpoint: determinism_check must be 'default' or 'none', got {determinism_check!r}")
     if not is_grad_enabled():
         return function(*args, **kwargs)
-    stack, program = current_stack(), Program()
-    recorder: Wrap = functools.partial(Recorder, program=program)
+    stack, block = current_stack(), Block()
+    recorder: Wrap = functools.partial(Recorder, recording=block)
     watchers, outer = (recorder, *stack.layers.watchers), stack.layers.on_record
     try:
-        with use_stack(stack.changed(watchers=watchers, on_record=program)):
+        with use_stack(stack.changed(watchers=watchers, on_record=block)):
             return function(*args, **kwargs)
     finally:
-        program.finish(outer if isinstance(outer, Program) else None)
+        block.end(outer if isinstance(outer, Block) else None)
 
 
 def checkpoint_sequential(

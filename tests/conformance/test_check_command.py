@@ -35,7 +35,6 @@ def test_a_wrong_op_is_shown_and_fails_the_command(capsys):
     ("arguments", "message"),
     [
         (["nothing"], "unknown backend 'nothing'"),
-        (["fusion(numpy)"], "has kernels for cpu and cuda"),
         (["cpu", "--op", "plus"], "no op named 'plus'"),
         (["cpu", "--op", "exp", "--dtype", "bool"], "none of these ops"),
     ],

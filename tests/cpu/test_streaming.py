@@ -97,6 +97,13 @@ def test_where_and_powers(lay_out):
         check("pow", x, exponent)
 
 
+@pytest.mark.parametrize("shape", [(7, 3, 5, 2, 9, 3, 8), (3, 5, 4099), (2050, 3, 7), (70001,)], ids=str)
+def test_tiles_cover_any_rank_and_any_width(shape):
+    alternate = [size if axis % 2 == 0 else 1 for axis, size in enumerate(shape)]
+    check("add", noise(*shape), noise(*alternate, seed=1))
+    check("sigmoid_backward", noise(*shape[::-1]).T, noise(*shape, seed=1))
+
+
 def test_channels_last_memory_survives():
     x, vector = LAYOUTS["channels-last"](noise(*IMAGE)), noise(19)
     normed = cpu.batch_norm(x, vector, vector, 1e-5)[0]

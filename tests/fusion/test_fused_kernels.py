@@ -7,7 +7,7 @@ import pytest
 
 import minitorch_backends as mt
 from minitorch_backends.backend import OPS
-from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64
+from minitorch_backends.backend.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64
 from minitorch_backends.backend.programs import Input, Program, Step
 from minitorch_backends.config.selection import as_backend
 from minitorch_backends.debug.compare import difference
@@ -22,17 +22,17 @@ ELEMENTWISE = [name for name, op in OPS.items() if op.elementwise]
 
 def every_formula(device, floats):
     """One program with all formulas, and for each the op, its arguments on the host and the fused result."""
-    engine = FusionBackend(device)._engine
+    engine = device.elementwise_engine()
     x, y = (np.ravel(grid).astype(FLOAT32) for grid in np.meshgrid(floats, floats))
     hosts, steps, calls = [x, y, x < y, x > 0], [], []
-    for name in sorted(set(engine.formulas) & set(OPS) - {"bitwise_right_shift"}):
-        count = len(OPS[name].array_positions)
-        numbers = (2, 3) if name.startswith("bitwise") else (2, 0, 1) if name == "where" else (0, 1)[:count]
-        dtype = BOOL if name.startswith("bitwise") or name in ("eq", "ne", "lt", "le") else FLOAT32
-        for options in [(False,), (True,)] if name.startswith("gelu") else [()]:
-            steps.append(Step(f"tanh_{name}" if any(options) else name, tuple(~n for n in numbers), dtype))
-            calls.append((OPS[name], (*(hosts[n] for n in numbers), *options)))
-    program = Program(tuple(Input(host.dtype, False) for host in hosts), tuple(steps), tuple(range(len(steps))))
+    for name in sorted(set(ELEMENTWISE) - {"bitwise_right_shift"}):
+        on_masks, count = name.startswith("bitwise") or name == "astype", len(OPS[name].array_positions)
+        numbers = (2, 0, 1) if name == "where" else ((2, 3) if on_masks else (0, 1))[:count]
+        for options in [(False,), (True,)] if name.startswith("gelu") else [(FLOAT32,)] if name == "astype" else [()]:
+            if (dtype := engine.result_dtype(name, BOOL if on_masks else FLOAT32, options)) is not None:
+                steps.append(Step(name, tuple(~n for n in numbers), options, dtype))
+                calls.append((OPS[name], (*(hosts[n] for n in numbers), *options)))
+    program = Program(tuple(Input(host.dtype) for host in hosts), tuple(steps), tuple(range(len(steps))))
     results = engine.run(program, x.shape, [device.from_numpy(host) for host in hosts])
     assert len(results) >= 35
     return [(op, args, device.to_numpy(result)) for (op, args), result in zip(calls, results, strict=True)]
@@ -86,7 +86,7 @@ def test_any_layout_any_broadcast_and_any_sum(device, shapes):
                     name, keepdim = ("sum", "mean")[count % 2], 0 in axes
                     got = backend.to_numpy(getattr(backend, name)(chain(backend, *arrays), axes, keepdim))
                     np.testing.assert_allclose(got, getattr(REFERENCE, name)(want, axes, keepdim), 2e-6, strict=True)
-    assert {bool(program.stored) for program in backend._compiled} == {True, False}
+    assert backend._compiled
 
 
 def test_results_keep_the_memory_layout():
@@ -103,6 +103,29 @@ def test_each_step_rounds_as_it_would_alone(device, dtype):
     error = backend.sub(backend.mul(backend.from_numpy(x), 0.3), backend.from_numpy(x * 0.3))
     assert not backend.to_numpy(error).any()
     assert backend._compiled
+
+
+@pytest.mark.parametrize("half", [BFLOAT16, FLOAT16], ids=str)
+def test_a_cast_inside_a_chain_rounds(half):
+    backend, x = FusionBackend("cpu", min_elements=1), np.random.default_rng(0).random(100).astype(FLOAT32)
+    narrow = backend.astype(backend.mul(x, 0.3), half)
+    error = backend.sub(backend.astype(narrow, FLOAT32), x)
+    np.testing.assert_array_equal(backend.to_numpy(error), (x * 0.3).astype(half).astype(FLOAT32) - x, strict=True)
+    np.testing.assert_array_equal(backend.to_numpy(narrow), (x * 0.3).astype(half), strict=True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_mask_is_counted_in_one_kernel(device):
+    backend = FusionBackend(device, min_elements=1)
+    assert mt.tensor([True, False, True], device=backend).float().sum().item() == 2
+    assert len(backend._compiled) == 1
+
+
+def test_fields_of_packed_records_are_read():
+    backend, values = FusionBackend("cpu", min_elements=1), np.arange(40, dtype=FLOAT32)
+    x = np.rec.fromarrays([values, np.zeros(40, np.uint8)]).view(np.ndarray)["f0"]
+    np.testing.assert_array_equal(backend.to_numpy(backend.add(backend.mul(x, 2.0), x)), 3 * values)
+    assert backend.sum(backend.mul(x, 2.0), (0,), False) == 2 * values.sum()
 
 
 def test_long_sums_stay_accurate_and_ignore_the_thread_count():

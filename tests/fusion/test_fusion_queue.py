@@ -2,6 +2,7 @@
 
 import gc
 import math
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,9 +10,7 @@ import numpy as np
 import pytest
 
 import minitorch_backends as mt
-from minitorch_backends.backend import Decorator
-from minitorch_backends.backend.dtypes import FLOATS
-from minitorch_backends.config.selection import as_backend
+from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
 from minitorch_backends.transforms.fusion import FusionBackend, queue
 from minitorch_backends.transforms.fusion.backend import MAX_INPUTS, MAX_STEPS, MAX_WAITING
 from tests.core.programs import run_program
@@ -50,7 +49,7 @@ def test_forward_and_backward_are_one_kernel_each_and_store_one_array(launches):
         y.backward(mt.ones_like(y))
         results.append([result, x.grad.tolist()])
     np.testing.assert_allclose(*results, 1e-5, 1e-6)
-    assert [len(program.stored) for program in launches] == [1, 1]
+    assert [len(program.outputs) for program in launches] == [1, 1]
 
 
 def test_one_kernel_serves_every_size_and_number(launches):
@@ -61,7 +60,7 @@ def test_one_kernel_serves_every_size_and_number(launches):
 
 def test_a_sum_joins_its_chain(launches):
     assert (mt.ones(10) * 2 + 1).sum().item() == 30
-    assert [(len(program.steps), program.stored) for program in launches] == [(2, ())]
+    assert [(len(program.steps), program.outputs) for program in launches] == [(2, (1,))]
 
 
 def test_small_arrays_other_dtypes_and_unused_results_run_no_kernel(launches):
@@ -82,13 +81,13 @@ def test_synchronize_runs_what_is_still_wanted(launches):
 def test_a_value_in_constant_use_is_stored(launches):
     shared = mt.ones(9) * 2 + 1
     assert [(shared * scale).tolist() for scale in range(6)] == [[3 * scale] * 9 for scale in range(6)]
-    assert [len(program.stored) for program in launches] == [1, 1, 2]
+    assert [len(program.outputs) for program in launches] == [1, 1, 2]
 
 
 def test_a_costly_value_that_is_still_held_is_stored(launches):
     held = mt.ones(9) + mt.ones(9) + mt.ones(9)
     assert (held * 2).tolist() == [6] * 9 and held.tolist() == [3] * 9
-    assert [program.stored for program in launches] == [(1, 2)]
+    assert [program.outputs for program in launches] == [(1, 2)]
 
 
 def test_a_long_chain_is_cut(launches):
@@ -142,7 +141,14 @@ def test_a_write_does_not_reach_waiting_work(queuing):
 
 def test_random_programs_of_views_and_writes_are_unchanged():
     backend = FusionBackend("cpu", min_elements=1, max_kernels=0)
-    backend._engine.floats = FLOATS  # The programs are in float64, which can wait if it is never compiled.
+    in_float32 = backend._engine.result_dtype
+
+    def result_dtype(op, dtype, options):
+        """The programs are in float64, which can wait if it is never compiled."""
+        found = in_float32(op, FLOAT32, options) if dtype == FLOAT64 and op != "astype" else None
+        return dtype if found is FLOAT32 else found
+
+    backend._engine.result_dtype = result_dtype
     for seed in range(150):
         with mt.use_backend(backend):
             queued = run_program(mt, seed, 20)
@@ -188,11 +194,35 @@ def test_threads_share_waiting_work(launches):
     assert totals == [[5000 * (number + 1) for number in range(50)]] * 4
 
 
+def test_threads_that_write_and_read_see_whole_writes(launches):
+    backend, x = mt.get_backend(), mt.zeros(4, 5000)
+
+    def work(row):
+        seen = []
+        with mt.use_backend(backend):
+            for _ in range(60):
+                doubled = x * 2 + 1
+                x[row].add_(1)
+                x[row] = x[row] * 1 + 1
+                seen.append((doubled[row].amin().item(), doubled[row].amax().item()))
+                assert (doubled.amin(1) == doubled.amax(1)).all()
+        return seen
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [[(4 * turn + 1,) * 2 for turn in range(60)]] * 4
+    assert x.unique().tolist() == [120]
+
+
+def test_no_python_runs_when_waiting_work_dies(launches):
+    held, calls = [mt.ones(9) * 2 + 1], []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_qualname))
+    held.clear()
+    sys.setprofile(None)
+    assert not calls
+
+
 def test_settings():
     with mt.use_backend("fusion(cpu)") as backend:
         assert backend.name == "fusion(cpu)" and mt.ones(1).to("cpu")._backend is backend
-    for inner in ("numpy", Decorator(as_backend("cpu"))):
-        with pytest.raises(ValueError, match="fusion: has kernels for cpu and cuda"):
-            FusionBackend(inner)
     with pytest.raises(ValueError, match="min_elements must be positive"):
         FusionBackend("cpu", min_elements=0)

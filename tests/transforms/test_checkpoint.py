@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import sys
 import tracemalloc
 import weakref
 
@@ -15,6 +16,7 @@ from minitorch_backends.backend import Decorator
 from minitorch_backends.cpu import buffers
 from minitorch_backends.dispatch.stack import watching
 from minitorch_backends.func import grad, hessian, jacrev, vmap
+from minitorch_backends.transforms.fusion import FusionBackend
 from minitorch_backends.utils.checkpoint import checkpoint, checkpoint_sequential
 
 F = nn.functional
@@ -93,6 +95,31 @@ def test_a_write_inside_reaches_memory_that_numpy_shares():
 
     checkpoint(function, mt.ones(2, requires_grad=True))
     assert memory.tolist() == [0, 5, 0]
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_write_to_an_input_that_numpy_shares_spoils_nothing(fused, host_backend):
+    def experiment(run):
+        memory = np.linspace(0, 1, 5000, dtype=np.float32)
+        x, weight = mt.from_numpy(memory), mt.ones(4999, requires_grad=True)
+        loss = run(lambda x: run(lambda part: (part * weight).sin() * part, x[1:]).exp(), x).sum()
+        x.mul_(2)
+        x[:3] = 9.0
+        assert memory[[0, -1]].tolist() == [9, 2]
+        (got,) = mt.autograd.grad(loss, weight)
+        assert got[-1].item() == pytest.approx(np.exp(np.sin(1)) * np.cos(1), 1e-5)
+        return [got]
+
+    with mt.use_backend(FusionBackend(host_backend, min_elements=1, max_kernels=0) if fused else host_backend):
+        same_with_and_without(experiment)
+
+
+def test_no_python_runs_when_a_block_dies():
+    held, calls = [checkpoint(lambda x: x.sin().exp().cos(), mt.ones(3, requires_grad=True))], []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_qualname))
+    held.clear()
+    sys.setprofile(None)
+    assert not calls
 
 
 def test_nesting_repeated_passes_and_higher_derivatives():

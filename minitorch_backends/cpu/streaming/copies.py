@@ -1,23 +1,38 @@
 """Ops that only move float32 elements: copies, changes of layout, fills, joins and writes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minitorch_backends.backend.arguments import Axes, Index, Shape
 from minitorch_backends.backend.compose import span
 from minitorch_backends.backend.dtypes import FLOAT32, DType, Scalar
+from minitorch_backends.backend.loops import Axis
 from minitorch_backends.cpu import buffers
 from minitorch_backends.cpu.jit import F32, emitted, kernel, share
 from minitorch_backends.cpu.jit.vectors import LANES, load, select, store, transposed
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend, silent
-from minitorch_backends.cpu.streaming.lanes import identity
-from minitorch_backends.cpu.streaming.layout import arrangement, memory_order, remembered
-from minitorch_backends.cpu.streaming.mapping import LARGE, Map, Steps, Walk, plan_walk
+from minitorch_backends.cpu.streaming.layout import arrangement, memory_order, merged_axes, remembered
+from minitorch_backends.cpu.streaming.mapping import LARGE, single
 from minitorch_backends.cpu.threads import chunks_for
 
-_COPY = Map(identity, F32, F32)
+_COPY = single("astype", (FLOAT32,), FLOAT32)
+
+
+class _Steps(NamedTuple):
+    """One number for each axis of a transposition: its sizes, or an array's strides in elements."""
+
+    volume: int
+    plane: int
+    row: int
+    column: int
+
+
+class _Walk(NamedTuple):
+    shape: _Steps
+    out: _Steps
+    source: _Steps
 
 
 @emitted
@@ -30,7 +45,7 @@ def _transpose_tile(out: Any, out_stride: Any, source: Any, source_stride: Any, 
 
 
 @kernel
-def _transpose(chunk: int, chunks: int, walk: Walk, out: F32, source: F32) -> None:
+def _transpose(chunk: int, chunks: int, walk: _Walk, out: F32, source: F32) -> None:
     """Copy where the source is adjacent along rows, in square tiles that use each cache line once."""
     volumes, planes, rows, columns = walk.shape
     bands = (rows + LANES - 1) // LANES
@@ -38,31 +53,37 @@ def _transpose(chunk: int, chunks: int, walk: Walk, out: F32, source: F32) -> No
     for task in range(start, stop):
         volume, plane, row = task // (planes * bands), task // bands % planes, task % bands * LANES
         out_band = out + (volume * walk.out.volume + plane * walk.out.plane + row * walk.out.row)
-        source_band = source + (volume * walk.first.volume + plane * walk.first.plane + row)
+        source_band = source + (volume * walk.source.volume + plane * walk.source.plane + row)
         for column in range(0, columns, LANES):
-            tile = source_band + column * walk.first.column
-            _transpose_tile(out_band + column, walk.out.row, tile, walk.first.column, rows - row, columns - column)
+            tile = source_band + column * walk.source.column
+            _transpose_tile(out_band + column, walk.out.row, tile, walk.source.column, rows - row, columns - column)
 
 
 @remembered
-def _plan(shape: Shape, out_strides: Shape, source_strides: Shape) -> tuple[Walk | None, bool]:
-    """The walk of a copy, and whether it is a transposition."""
-    walk = plan_walk(shape, memory_order(shape, out_strides), [(shape, out_strides, 4), (shape, source_strides, 4)])
-    if walk is None or walk.first.column in (0, 1) or 1 not in walk.first:
-        return walk, False
-    adjacent = walk.first.index(1)
-    order = [*(axis for axis in range(3) if axis != adjacent), adjacent, 3]
-    return Walk(walk.size, *(Steps(*(field[axis] for axis in order)) for field in walk[1:])), True
+def _plan(shape: Shape, out_strides: Shape, source_strides: Shape) -> tuple[_Walk | None, bool]:
+    """The walk of a copy that is a transposition, and whether the copy is one for a kernel at all."""
+    if any(stride % 4 for stride in out_strides + source_strides):
+        return None, False
+    strides = [tuple(stride // 4 for stride in each) for each in (out_strides, source_strides)]
+    *outer, columns = merged_axes(shape, memory_order(shape, out_strides), strides)
+    adjacent = [axis for axis in outer if axis.strides[1] == 1]
+    if columns.strides[0] != 1 or len(outer) > 3:
+        return None, False
+    if columns.strides[1] in (0, 1) or not adjacent:
+        return None, True
+    outer.remove(adjacent[0])
+    axes = [*[Axis(1, (0, 0))] * (2 - len(outer)), *outer, adjacent[0], columns]
+    return _Walk(*(_Steps(*field) for field in zip(*((size, *steps) for size, steps in axes), strict=True))), True
 
 
 def assign(out: HostArray, source: HostArray) -> None:
     """`out[...] = source`, for arrays of one shape and dtype."""
     if out.size >= LARGE // 4 and out.dtype == FLOAT32 and not np.may_share_memory(out, source):
-        walk, transposes = _plan(out.shape, out.strides, source.strides)
-        if transposes:
-            return _transpose(chunks_for(out.size), walk, out, source)
-        if walk and out.size >= LARGE:
-            return _COPY.kernel(chunks_for(out.size), walk, out, source, None, None)
+        transposition, for_a_kernel = _plan(out.shape, out.strides, source.strides)
+        if transposition:
+            return _transpose(chunks_for(out.size), transposition, out, source)
+        if for_a_kernel and out.size >= LARGE:
+            return _COPY.into(out, source)
     out[...] = source
 
 

@@ -1,43 +1,46 @@
-"""Elementwise ops and activations: NumPy for small arrays, and one kernel each for large float32 ones."""
+"""Elementwise ops and activations: NumPy for small arrays, and a program of one op for large float32 ones."""
 
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from minitorch_backends.backend.activations import GELU_CUBIC, GELU_SCALE
-from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, HALVES, DType
-from minitorch_backends.cpu.jit import F32, U8, U16, maths
-from minitorch_backends.cpu.jit.emit import Value
-from minitorch_backends.cpu.jit.vectors import select, sqrt
-from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend, binary, silent, unary
-from minitorch_backends.cpu.streaming.lanes import FROM_FLOAT32, TO_FLOAT32, converts, nan_maximum, nan_minimum
-from minitorch_backends.cpu.streaming.mapping import LARGE, Map
+from minitorch_backends.backend import OPS, Engine, Layout, Program
+from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, DType
+from minitorch_backends.backend.programs import Input, Step
+from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend, binary, made_of, selected, silent, unary
+from minitorch_backends.cpu.streaming.lanes import converts
+from minitorch_backends.cpu.streaming.mapping import LARGE, CpuEngine, map_of, single
 
 Op = Callable[..., HostArray]
 
+_KERNEL_FROM: dict[str, int] = {"relu": LARGE // 8, "erf": 0}
+"""For each op that has a kernel for float32, the size from which that is quicker than NumPy."""
+_PAIR = (FLOAT32, FLOAT32)
+
 
 def _as_float32(operand: Any) -> HostArray:
+    """A number is passed as an array, so that it needs no kernel of its own."""
     return operand if type(operand) is np.ndarray else silent().run(np.array, operand, FLOAT32)
 
 
-def _unary(ufunc: Callable[..., Any], function: Callable[..., Value], large: int = LARGE) -> Op:
-    """An op that NumPy has. `large` is the size from which the kernel is quicker."""
-    general, mapped = unary(ufunc), Map(function, F32, F32)
+def _unary(name: str, ufunc: Callable[..., Any], large: int = LARGE) -> Op:
+    """An op that NumPy has."""
+    general, mapped = unary(ufunc), single(name).__call__
+    _KERNEL_FROM[name] = large
 
     def op(self: Any, x: HostArray, /) -> HostArray:
         if x.dtype is not FLOAT32:
             return general(self, x)
-        out = mapped(x) if x.size >= large else None
-        return silent().run(ufunc, x, out=...) if out is None else out
+        return mapped(x) if x.size >= large else silent().run(ufunc, x, out=...)
 
-    return op
+    return made_of(ufunc, op)
 
 
-def _binary(ufunc: Callable[..., Any], function: Callable[..., Value]) -> Op:
+def _binary(name: str, ufunc: Callable[..., Any]) -> Op:
     """As `_unary`, for two operands, of which one may be a scalar."""
-    general, mapped = binary(ufunc), Map(function, F32, F32, F32)
+    general, mapped = binary(ufunc), single(name, _PAIR).__call__
+    _KERNEL_FROM[name] = LARGE
 
     def op(self: Any, x: Any, y: Any, /) -> HostArray:
         if type(x) is type(y) and x.dtype is FLOAT32 and x.size < LARGE > y.size:
@@ -46,92 +49,63 @@ def _binary(ufunc: Callable[..., Any], function: Callable[..., Value]) -> Op:
         array = y if type(x) is not np.ndarray or (type(y) is np.ndarray and y.size > x.size) else x
         if array.dtype != FLOAT32:
             return general(self, x, y)
-        out = mapped(_as_float32(x), _as_float32(y)) if array.size >= LARGE else None
-        return silent().run(ufunc, x, y, out=...) if out is None else out
+        return mapped(_as_float32(x), _as_float32(y)) if array.size >= LARGE else silent().run(ufunc, x, y, out=...)
 
-    return op
+    return made_of(ufunc, op)
 
 
-def _fused(default: Op, function: Callable[..., Value], operands: int, *options: object) -> Op:
-    """An op that would take NumPy several calls, so that the kernel is quicker at any size.
-
-    A backward op's operands reach the kernel in reverse, so that the result is laid out like the forward pass's.
-    """
-    mapped = Map(function, *[F32] * (operands + 1)).__call__
+def _compound(name: str, *options: object) -> Op:
+    """An op that would take NumPy several calls, so that the kernel is quicker at any size."""
+    default, count = OPS[name].default, len(OPS[name].array_positions)
+    mapped = single(name, _PAIR[:count], *options).__call__
+    if count == 1 and not options:
+        _KERNEL_FROM[name] = 0
 
     def forward(self: Any, x: HostArray, /) -> HostArray:
-        out = mapped(x) if x.dtype == FLOAT32 else None
-        return default(self, x, *options) if out is None else out
+        return mapped(x) if x.dtype == FLOAT32 else default(self, x, *options)
 
     def backward(self: Any, grad: HostArray, x: HostArray, /) -> HostArray:
-        out = mapped(x, grad) if x.dtype == FLOAT32 else None
-        return default(self, grad, x, *options) if out is None else out
+        return mapped(x, grad) if x.dtype == FLOAT32 else default(self, grad, x, *options)
 
-    return forward if operands == 1 else backward
-
-
-def silu_gradient(x: Value, grad: Value) -> Value:
-    gate = maths.sigmoid(x)
-    return grad * (gate * (1.0 + x * (1.0 - gate)))
-
-
-def gelu_gradient(x: Value, grad: Value) -> Value:
-    below, density = maths.normal_cdf_and_density(x)
-    return grad * (below + x * density)
-
-
-def tanh_gate(x: Value) -> Value:
-    """GELU's approximate gate. (1 + tanh(u)) / 2 is sigmoid(2 u), which is cheaper and does not cancel."""
-    return maths.sigmoid(x * (x * x * (2 * GELU_SCALE * GELU_CUBIC) + 2 * GELU_SCALE))
-
-
-def tanh_gelu_gradient(x: Value, grad: Value) -> Value:
-    gate = tanh_gate(x)
-    slope = gate * (1.0 - gate) * (x * x * (6 * GELU_SCALE * GELU_CUBIC) + 2 * GELU_SCALE)
-    return grad * (gate + x * slope)
+    return forward if count == 1 else backward
 
 
 # Indexed by `approximate`.
-_GELU = (
-    _fused(NumpyBackend.gelu, lambda x: x * maths.normal_cdf_and_density(x)[0], 1, False),
-    _fused(NumpyBackend.gelu, lambda x: x * tanh_gate(x), 1, True),
+_GELU = _compound("gelu", False), _compound("gelu", True)
+_GELU_BACKWARD = _compound("gelu_backward", False), _compound("gelu_backward", True)
+_RELU, _ERF = single("relu").__call__, single("erf").__call__
+_CASTS = {
+    (source, target): (single("astype", (source,), target).__call__, half)
+    for half in HALVES
+    for source, target in ((half, FLOAT32), (FLOAT32, half))
+}
+_CUBE = map_of(
+    Program((Input(FLOAT32),), (Step("mul", (~0, ~0), (), FLOAT32), Step("mul", (0, ~0), (), FLOAT32)), (1,))
 )
-_GELU_BACKWARD = (
-    _fused(NumpyBackend.gelu_backward, gelu_gradient, 2, False),
-    _fused(NumpyBackend.gelu_backward, tanh_gelu_gradient, 2, True),
-)
-_RELU = Map(lambda x: select(x <= 0.0, 0.0, x), F32, F32)
-_ERF = Map(maths.erf, F32, F32)
-_CUBE = Map(lambda x: x * x * x, F32, F32)
-_WHERE = Map(lambda x, y, condition: select(condition != 0, x, y), F32, F32, F32, U8)
-_WIDEN = {half: Map(TO_FLOAT32[half], F32, U16) for half in HALVES}
-_NARROW = {half: Map(FROM_FLOAT32[half], U16, F32) for half in HALVES}
+# The condition comes last, so that the result is laid out like the values.
+_WHERE = map_of(Program(tuple(map(Input, (*_PAIR, BOOL))), (Step("where", (~2, ~0, ~1), (), FLOAT32),), (0,)))
 
 
 class ElementwiseKernels(NumpyBackend):
     """Results keep the memory layout of their operands."""
 
-    neg = _unary(np.negative, operator.neg)
-    abs = _unary(np.absolute, operator.abs)
-    sqrt = _unary(np.sqrt, sqrt)
-    exp = _unary(np.exp, maths.exp, LARGE // 8)
-    log = _unary(np.log, maths.log, LARGE // 8)
-    tanh = _unary(np.tanh, maths.tanh, LARGE // 4)
+    neg = _unary("neg", np.negative)
+    abs = _unary("abs", np.absolute)
+    sqrt = _unary("sqrt", np.sqrt)
+    exp = _unary("exp", np.exp, LARGE // 8)
+    log = _unary("log", np.log, LARGE // 8)
+    tanh = _unary("tanh", np.tanh, LARGE // 4)
 
-    add = _binary(np.add, operator.add)
-    sub = _binary(np.subtract, operator.sub)
-    mul = _binary(np.multiply, operator.mul)
-    div = _binary(np.divide, operator.truediv)
-    maximum = _binary(np.maximum, nan_maximum)
-    minimum = _binary(np.minimum, nan_minimum)
+    add = _binary("add", np.add)
+    sub = _binary("sub", np.subtract)
+    mul = _binary("mul", np.multiply)
+    div = _binary("div", np.divide)
+    maximum = _binary("maximum", np.maximum)
+    minimum = _binary("minimum", np.minimum)
 
-    rsqrt = _fused(NumpyBackend.rsqrt, lambda x: 1.0 / sqrt(x), 1)
-    sigmoid = _fused(NumpyBackend.sigmoid, maths.sigmoid, 1)
-    silu = _fused(NumpyBackend.silu, lambda x: x * maths.sigmoid(x), 1)
-    relu_backward = _fused(NumpyBackend.relu_backward, lambda out, grad: select(out <= 0.0, 0.0, grad), 2)
-    sigmoid_backward = _fused(NumpyBackend.sigmoid_backward, lambda out, grad: grad * (out * (1.0 - out)), 2)
-    tanh_backward = _fused(NumpyBackend.tanh_backward, lambda out, grad: grad * (1.0 - out * out), 2)
-    silu_backward = _fused(NumpyBackend.silu_backward, silu_gradient, 2)
+    rsqrt, sigmoid, silu = map(_compound, ("rsqrt", "sigmoid", "silu"))
+    relu_backward, sigmoid_backward = _compound("relu_backward"), _compound("sigmoid_backward")
+    tanh_backward, silu_backward = _compound("tanh_backward"), _compound("silu_backward")
 
     ne = binary(np.not_equal)
     bitwise_not = unary(np.invert)
@@ -155,36 +129,39 @@ class ElementwiseKernels(NumpyBackend):
     def relu(self, x: HostArray, /) -> HostArray:
         if x.dtype not in (FLOAT32, FLOAT64):
             return super().relu(x)
-        out = _RELU(x) if x.size >= LARGE // 8 and x.dtype == FLOAT32 else None
-        return np.maximum(x, 0.0, out=...) if out is None else out
+        return _RELU(x) if x.size >= LARGE // 8 and x.dtype == FLOAT32 else np.maximum(x, 0.0, out=...)
 
     def erf(self, x: HostArray, /) -> HostArray:
         if x.dtype in HALVES:
             return self.astype(self.erf(self.astype(x, FLOAT32)), x.dtype)
-        out = _ERF(x) if x.dtype == FLOAT32 else None
-        return super().erf(x) if out is None else out
+        return _ERF(x) if x.dtype == FLOAT32 else super().erf(x)
 
     def pow(self, x: Any, y: Any, /) -> HostArray:
         if type(y) is not np.ndarray and x.dtype == FLOAT32:
             if y == 2:
                 return self.mul(x, x)
-            if y == 3 and (out := _CUBE(x)) is not None:
-                return out
+            if y == 3:
+                return _CUBE(x)
         return super().pow(x, y)
 
     def where(self, condition: HostArray, x: Any, y: Any, /) -> HostArray:
         array = x if type(x) is np.ndarray else y
         if max(array.size, condition.size) >= LARGE // 8 and array.dtype == FLOAT32:
-            out = _WHERE(_as_float32(x), _as_float32(y), condition.view(np.uint8))
-            if out is not None:
-                return out
+            return _WHERE(_as_float32(x), _as_float32(y), condition)
         return super().where(condition, x, y)
 
     def astype(self, x: HostArray, dtype: DType, /) -> HostArray:
-        out = None
-        if x.size >= LARGE // 8:
-            if dtype == FLOAT32 and x.dtype in HALVES and converts(x.dtype):
-                out = _WIDEN[x.dtype](x.view(np.uint16))
-            elif x.dtype == FLOAT32 and dtype in HALVES and converts(dtype):
-                out = _NARROW[dtype](x)
-        return super().astype(x, dtype) if out is None else out.view(dtype)
+        if x.size >= LARGE // 8 and (cast := _CASTS.get((x.dtype, dtype))) and converts(cast[1]):
+            return cast[0](x)
+        return super().astype(x, dtype)
+
+    def elementwise_into(self, op: str, args: Sequence[Any], out: HostArray, layout: Layout | None, /) -> bool:
+        if op in _KERNEL_FROM and out.dtype == FLOAT32:
+            destination = out if layout is None else selected(out, layout)
+            if destination.size >= _KERNEL_FROM[op]:
+                single(op, _PAIR[: len(args)]).run([*map(_as_float32, args)], destination)
+                return True
+        return super().elementwise_into(op, args, out, layout)
+
+    def elementwise_engine(self) -> Engine | None:
+        return CpuEngine(self)

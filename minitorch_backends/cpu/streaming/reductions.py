@@ -1,7 +1,6 @@
 """Sums, means and extremes of float32 and 16-bit float arrays."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from minitorch_backends.backend.arguments import Axes, Shape
 from minitorch_backends.backend.compose import cast, inverse, kept
 from minitorch_backends.backend.dtypes import FLOAT32, DType
+from minitorch_backends.backend.loops import broadcast_strides
 from minitorch_backends.cpu import buffers
 from minitorch_backends.cpu.jit import F32, U16, Kernel, emitted, share
 from minitorch_backends.cpu.jit.emit import Value
@@ -18,7 +18,7 @@ from minitorch_backends.cpu.jit.vectors import LANES, first_lanes, fold, load, s
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend
 from minitorch_backends.cpu.streaming.copies import in_order
 from minitorch_backends.cpu.streaming.lanes import TO_FLOAT32, converts, nan_maximum, nan_minimum, wide
-from minitorch_backends.cpu.streaming.layout import memory_order, remembered
+from minitorch_backends.cpu.streaming.layout import dense_strides, memory_order, merged_axes, remembered
 from minitorch_backends.cpu.threads import chunks_for
 
 Combine = Callable[[Value, Value], Value]
@@ -100,17 +100,15 @@ class _Plan(NamedTuple):
 
 @remembered
 def _plan(shape: Shape, strides: Shape, axes: Axes) -> _Plan:
-    order = memory_order(shape, strides)
-    moving = (axis for axis in reversed(order) if shape[axis] > 1)
+    order, result = memory_order(shape, strides), kept(shape, axes)
+    result_strides = broadcast_strides(result, dense_strides(result, order), shape)
     runs, outer, inner = [], math.prod(shape), 1
-    for reduced, group in itertools.groupby(moving, key=axes.__contains__):
-        length = math.prod(shape[axis] for axis in group)
+    for length, (stride,) in reversed(merged_axes(shape, order, [result_strides])):
         outer //= length
-        if reduced:
-            runs.append((outer, length, inner))
-        else:
+        if stride:
             inner *= length
-    result = kept(shape, axes)
+        else:
+            runs.append((outer, length, inner))
     return _Plan(order, runs, tuple(result[axis] for axis in order), math.prod(shape[axis] for axis in axes))
 
 

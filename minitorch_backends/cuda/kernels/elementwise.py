@@ -7,13 +7,14 @@ from typing import Any
 from minitorch_backends.backend import DType, Scalar, Shape
 from minitorch_backends.backend.arguments import row_major_strides
 from minitorch_backends.backend.dtypes import INT64
+from minitorch_backends.backend.loops import merge
 from minitorch_backends.cuda.array import CudaArray, scalar
 from minitorch_backends.cuda.compiler import Kernel
 from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.memory import Operands, load_all, store_all
 from minitorch_backends.cuda.language.threads import Extents, thread_in_grid, unravel
 from minitorch_backends.cuda.launch import Loop, Plan, Source, layouts, planned
-from minitorch_backends.cuda.layout import Strided, loop_axes, merge, reshaped_strides
+from minitorch_backends.cuda.layout import Strided, loop_axes, reshaped_strides
 from minitorch_backends.cuda.state import Device
 
 GENERIC_RANK = 4

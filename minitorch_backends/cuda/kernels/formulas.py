@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from minitorch_backends.backend.activations import GELU_CUBIC, GELU_SCALE
+from minitorch_backends.backend.dtypes import FLOATS, DType
 from minitorch_backends.cuda.kernels.elementwise import Formula
 from minitorch_backends.cuda.language import functions
 from minitorch_backends.cuda.language.extend import device_function
 from minitorch_backends.cuda.language.functions import copysign, erf, every, exp, floor, fmod, tanh, where
-from minitorch_backends.cuda.language.pack import Pack, like
+from minitorch_backends.cuda.language.pack import Pack, like, to_float32, to_float64
 
 _SQRT_HALF = math.sqrt(0.5)
 
@@ -104,6 +105,8 @@ _LIBRARY = (
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{name: _calling(getattr(functions, name)) for name in _LIBRARY},
     "round": _calling(functions.rint),
+    "to_float32": _calling(to_float32),
+    "to_float64": _calling(to_float64),
     "neg": lambda x: -x,
     "abs": lambda x: abs(x),
     "sign": lambda x: like(x > 0, x) - like(x < 0, x),
@@ -147,3 +150,12 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 FORMULAS = {name: Formula(function, name) for name, function in _ARITHMETIC.items()}
 """By the op's name. Where integers need other arithmetic than floats, theirs is `integer_` and the name."""
+
+
+def formula_for(op: str, dtype: DType, options: tuple[Any, ...] = ()) -> Formula | None:
+    """The formula of an op whose last array has `dtype`, given its other arguments."""
+    if op == "astype":
+        return FORMULAS.get(f"to_{options[0]}")
+    if any(options):
+        return FORMULAS.get(f"tanh_{op}")
+    return FORMULAS.get(op) if dtype in FLOATS else FORMULAS.get(f"integer_{op}") or FORMULAS.get(op)

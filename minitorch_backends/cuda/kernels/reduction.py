@@ -15,6 +15,7 @@ from minitorch_backends.backend import Axes, DType, Shape
 from minitorch_backends.backend.arguments import row_major_strides
 from minitorch_backends.backend.compose import kept
 from minitorch_backends.backend.dtypes import FLOATS, INT64, accumulator
+from minitorch_backends.backend.loops import Axis, merge
 from minitorch_backends.cuda.array import CudaArray
 from minitorch_backends.cuda.compiler import Kernel
 from minitorch_backends.cuda.kernels.elementwise import Formula
@@ -22,7 +23,7 @@ from minitorch_backends.cuda.language.memory import Operands, load_all, store_al
 from minitorch_backends.cuda.language.pack import lane_of, spread
 from minitorch_backends.cuda.language.threads import BLOCK, Extents, exchange, steps, thread_in_grid, unravel
 from minitorch_backends.cuda.launch import Loop, Plan, Source, layouts, planned
-from minitorch_backends.cuda.layout import Axis, Strided, loop_axes, merge
+from minitorch_backends.cuda.layout import Strided, loop_axes
 from minitorch_backends.cuda.state import Device
 
 _GENERIC_RANK = 3

@@ -7,54 +7,48 @@ from typing import Any
 
 import numpy as np
 
-from minitorch_backends.backend import Axes, Backend, Decorator, DType, Op, Scalar, Shape
-from minitorch_backends.backend.dtypes import BOOL
+from minitorch_backends.backend import OPS, Axes, Backend, Decorator, DType, Layout, Op, Program, Scalar, Shape
 from minitorch_backends.backend.memory import Loan
-from minitorch_backends.backend.programs import Engine, Program
+from minitorch_backends.backend.versions import speaks_for
 from minitorch_backends.config.selection import as_backend
-from minitorch_backends.cpu import CpuBackend
-from minitorch_backends.transforms.fusion.on_cpu import CpuEngine
-from minitorch_backends.transforms.fusion.planning import Plan, measure, plan
-from minitorch_backends.transforms.fusion.queue import Call, Deferred, Node, waiting, waiting_nodes
+from minitorch_backends.graph import as_program, run, signature
+from minitorch_backends.transforms.fusion.planning import Plan, measure
+from minitorch_backends.transforms.fusion.queue import Deferred, Node, waiting, waiting_nodes
 
 MAX_STEPS = 64
 MAX_INPUTS = 6
 """The full-sized arrays that one chain may pin."""
 MAX_WAITING = 1024
 
-_COMPARISONS = frozenset({"eq", "le", "lt", "ne"})
-_LOGICAL = frozenset({"bitwise_and", "bitwise_or", "bitwise_xor"})
-_IN_PARTS = frozenset({"bitwise_not", "isnan"})
-
 _broadcast_shapes = functools.lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
-def _engine_for(device: Backend[Any]) -> Engine:
-    if isinstance(device, CpuBackend):
-        return CpuEngine(device)
-    if device.device_type == "cuda" and not isinstance(device, Decorator):
-        from minitorch_backends.cuda.ops import CudaBackend
-        from minitorch_backends.transforms.fusion.on_cuda import CudaEngine
-
-        if isinstance(device, CudaBackend):
-            return CudaEngine(device.device)
-    raise ValueError(f"fusion: has kernels for cpu and cuda, which it must wrap directly, but got {device.name!r}")
-
-
-def _value(x: Any) -> Any:
+def _array(x: Any) -> Any:
     """An array of the inner backend, computed now if it was waiting."""
     if type(x) is not Deferred:
         return x
     node = x.node
-    if node.call is not None:
+    if node.args is not None:
         node.owner._evaluate(node)
-    return node.value
+    return node.array
+
+
+def _spoken_for(backend: Backend[Any], hook: str) -> frozenset[str]:
+    """The ops that a hook may stand in for. `backend` may be a stand-in, whose class says nothing of that."""
+    method = getattr(backend, hook)
+    device = getattr(method, "__self__", backend)
+    kind: type = type(device)
+    if getattr(kind, hook, None) is not getattr(method, "__func__", None):
+        hook = ""  # The class has a helper of that name, which speaks for nothing.
+    replaced = getattr(device, "__dict__", {})
+    return frozenset(name for name in OPS if name not in replaced and speaks_for(kind, hook, name))
 
 
 class FusionBackend(Decorator):
-    """Queues the elementwise ops of a CPU or CUDA backend, and runs each chain, with a sum after it, as one kernel.
+    """Queues elementwise ops, and has the inner backend's engine run each chain, with a sum after it, as one kernel.
 
-    Results of fewer than `min_elements` are computed at once. After `max_kernels`, new chains run op by op.
+    Results of fewer than `min_elements` are computed at once, as is everything if there is no engine. After
+    `max_kernels`, new chains run op by op.
     """
 
     def __init__(self, inner: str | Backend[Any], *, min_elements: int = 1 << 15, max_kernels: int = 512) -> None:
@@ -64,17 +58,22 @@ class FusionBackend(Decorator):
             )
         super().__init__(as_backend(inner))
         self.name = f"fusion({self.inner.name})"
-        self._engine = _engine_for(self.inner)
+        self._engine: Any = self.inner.elementwise_engine()
+        self._fusible = frozenset() if self._engine is None else _spoken_for(self.inner, "elementwise_engine")
+        self._writable = _spoken_for(self.inner, "elementwise_into")
         self._min_elements = min_elements
         self._max_kernels = max_kernels
         self._compiled: set[Program] = set()
 
     def intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
-        if op.elementwise and (shape := self._large_shape(args[: len(op.array_positions)])) is not None:
-            if op.name in _IN_PARTS:
-                return op.default(self, *args)
-            if (call := self._fusible_call(op, args)) is not None:
-                return self._enqueue(call, shape)
+        if op.elementwise and (shape := self._large_shape(op, args)) is not None:
+            dtype = self._engine.result_dtype(op.name, *signature(op, args))
+            if dtype is None:
+                if self._runs_in_parts(op):
+                    return op.default(self, *args)
+            elif not self._reads_lent_memory(op, args):
+                operands = tuple([x.node if type(x) is Deferred else x for x in args])
+                return self._enqueue(Node(self, op, operands, shape, dtype))
         return self._run_now(op, args)
 
     # Ops that cannot wait
@@ -82,101 +81,125 @@ class FusionBackend(Decorator):
     def _run_now(self, op: Op, args: tuple[Any, ...]) -> Any:
         for position in op.array_positions:
             if isinstance(args[position], (Deferred, list, tuple)):
-                args = op.map_arrays(_value, args)
+                args = op.map_arrays(_array, args)
                 break
-        if waiting and (overwritten := op.overwritten(args)):
-            self._run_readers([args[position] for position in overwritten])
+        if op.writes and waiting:
+            # A caller that gives up an array that it made itself cannot know that waiting work still reads it.
+            self._run_readers([args[position] for position in op.overwritten(args)])
         return getattr(self.inner, op.name)(*args)
 
     def _run_readers(self, arrays: Sequence[Any]) -> None:
-        """A caller that gives up an array it made itself cannot know that waiting work still reads it."""
-        memory_of = self._engine.memory_of
+        """Run all the waiting work that reads the memory of these arrays."""
+        if self._engine is None or not arrays:
+            return
+        memory_of, kind = self._engine.memory_of, type(arrays[0])
         doomed = {id(memory_of(x)) for x in arrays if x is not None}
-        kind = type(arrays[0])
+        readers: dict[Node, None] = {}
+
+        def is_doomed(x: Any) -> bool:
+            if type(x) is Node:
+                if x in readers:
+                    return True
+                x = x.array
+            return type(x) is kind and id(memory_of(x)) in doomed
+
         for node in waiting_nodes():
-            if (call := node.call) is not None:
-                read = (x.value if type(x) is Node else x for x in call.operands)
-                if any(type(x) is kind and id(memory_of(x)) in doomed for x in read):
-                    node.owner._evaluate(node)
+            if any(map(is_doomed, node.args or ())):
+                readers[node] = None
+        # From the ends of the chains, which keeps them whole. What is not wanted dies with its last reader.
+        for node in reversed(readers):
+            if node.wanted and node.args is not None:
+                node.owner._evaluate(node)
 
     def full_like(self, x: Any, shape: Shape, value: Scalar, dtype: DType, /) -> Any:
-        return self.inner.full(shape, value, dtype)
+        if "full_like" in self._fusible:
+            return self.inner.full(shape, value, dtype)
+        return super().full_like(x, shape, value, dtype)
 
     def synchronize(self) -> None:
         for node in reversed(waiting_nodes()):
-            if node.wanted and node.owner.inner is self.inner:
+            if node.wanted and node.args is not None and node.owner.inner is self.inner:
                 self._evaluate(node)
         self.inner.synchronize()
 
     def is_exclusive(self, box: list[Any], /) -> bool:
-        # Any other holder of the deferred array keeps its node alive, and the node's reference pins the value.
-        box[0] = _value(box[0])
+        # Any other holder of the deferred array keeps its node alive, and the node's reference pins the array.
+        box[0] = _array(box[0])
+        if self.inner.is_exclusive(box):
+            return True
+        # Work that waits, such as the very value that is about to be written, is no reason to copy a whole array.
+        if waiting:
+            self._run_readers(box)
         return self.inner.is_exclusive(box)
+
+    def elementwise_into(self, op: str, args: Sequence[Any], out: Any, layout: Layout | None, /) -> bool:
+        if op not in self._writable:
+            return False
+        args, out = OPS[op].map_arrays(_array, args), _array(out)
+        if waiting:
+            self._run_readers([out])
+        return self.inner.elementwise_into(op, args, out, layout)
 
     def _loan_of(self, x: Any, /) -> Loan | None:
         return None if type(x) is Deferred else self.inner._loan_of(x)
 
     # Ops that wait
 
-    def _large_shape(self, operands: Sequence[Any]) -> Shape | None:
-        """The shape of an elementwise result, if that is worth queuing."""
+    def _large_shape(self, op: Op, args: Sequence[Any]) -> Shape | None:
+        """The shape of an elementwise result, if the op may wait and that is worth it."""
+        if op.name not in self._fusible:
+            return None
         shape = None
-        for x in operands:
-            if not isinstance(x, Scalar):
-                shape = x.shape if shape is None or shape == x.shape else _broadcast_shapes(shape, x.shape)
+        for position in op.array_positions:
+            if (own := getattr(args[position], "shape", None)) is not None:
+                shape = own if shape is None or shape == own else _broadcast_shapes(shape, own)
         return shape if shape is not None and math.prod(shape) >= self._min_elements else None
 
-    def _fusible_call(self, op: Op, args: tuple[Any, ...]) -> Call | None:
-        count, name, engine, arrays = len(op.array_positions), op.name, self._engine, list(op.arrays(args))
-        dtype = arrays[-1].dtype
-        fits = name in engine.formulas and (dtype == BOOL if name in _LOGICAL else dtype in engine.floats)
-        if not fits or not all(type(x) is Deferred or engine.may_wait(x) for x in arrays):
-            return None
-        operands = tuple([x.node if type(x) is Deferred else x for x in args[:count]])
-        options = args[count:]  # Only GELU has one.
-        return Call(name, f"tanh_{name}" if any(options) else name, operands, options, dtype)
+    def _reads_lent_memory(self, op: Op, args: Sequence[Any]) -> bool:
+        """If so, the op must not wait, because another library could change that memory meanwhile."""
+        for position in op.array_positions:
+            if type(x := args[position]) is not Deferred and hasattr(x, "shape") and self.inner._loan_of(x) is not None:
+                return True
+        return False
 
-    def _enqueue(self, call: Call, shape: Shape) -> Deferred:
-        node = Node(self, call, shape, BOOL if call.op in _COMPARISONS else call.dtype)
-        for x in call.operands:
-            if type(x) is Node and x.shape != shape:
+    def _runs_in_parts(self, op: Op) -> bool:
+        """Whether the device would run the default body anyway, so that its parts may as well join the chain."""
+        return not op.primitive and not op.host and getattr(getattr(self.inner, op.name), "__func__", 0) is op.default
+
+    def _enqueue(self, node: Node) -> Deferred:
+        operands = node.args or ()
+        for x in operands:
+            if type(x) is Node and x.shape != node.shape:
                 self._evaluate(x)  # Within the chain, each repeat of it would be computed anew.
-            elif type(x) is Node and x.call is not None:
+            elif type(x) is Node and x.args is not None:
                 node.steps += x.steps
                 node.inputs += x.inputs
-            elif getattr(x, "shape", None) == shape:
+            elif getattr(x, "shape", None) == node.shape:
                 node.inputs += 1
+        deferred = Deferred(node)
         while _too_large(node):
             measure(node)
             if _too_large(node):
-                operands = [x for x in call.operands if type(x) is Node]
-                self._evaluate(max(operands, key=lambda x: 0 if x.call is None else x.steps))
-        waiting[id(node)] = node
+                earlier = [x for x in operands if type(x) is Node and x.args is not None]
+                self._evaluate(max(earlier, key=lambda x: x.steps, default=node))
         if len(waiting) > MAX_WAITING:
             oldest = next((other for other in waiting_nodes() if other.wanted), node)
             oldest.owner._evaluate(oldest)
-        return Deferred(node)
-
-    def _joins_chain(self, x: Any, dtype: DType) -> bool:
-        return dtype in self._engine.floats and self._large_shape([x]) is not None
+        return deferred
 
     def pow(self, x: Any, y: Any, /) -> Any:
-        if isinstance(y, Scalar) and y in (2, 3) and self._joins_chain(x, x.dtype):
+        small_power = isinstance(y, Scalar) and y in (2, 3) and self._large_shape(OPS["pow"], (x, y)) is not None
+        if small_power and "mul" in self._fusible and self._engine.result_dtype("mul", x.dtype, ()) is not None:
             square = self.mul(x, x)
             return square if y == 2 else self.mul(square, x)
         return super().pow(x, y)
-
-    def astype(self, x: Any, dtype: DType, /) -> Any:
-        if x.dtype == BOOL and self._joins_chain(x, dtype):
-            return self.where(x, self.inner.full((), 1.0, dtype), 0.0)
-        return super().astype(x, dtype)
 
     def sum(self, x: Any, axes: Axes, keepdim: bool, /) -> Any:
         total = self._fused_sum(x, axes, keepdim)
         return super().sum(x, axes, keepdim) if total is None else total
 
     def mean(self, x: Any, axes: Axes, keepdim: bool, /) -> Any:
-        total = self._fused_sum(x, axes, keepdim)
+        total = self._fused_sum(x, axes, keepdim) if "mean" in self._fusible else None
         if total is None:
             return super().mean(x, axes, keepdim)
         return self.inner.div(total, float(math.prod(x.shape[axis] for axis in axes)))
@@ -184,40 +207,46 @@ class FusionBackend(Decorator):
     # Running chains
 
     def _evaluate(self, root: Node) -> None:
-        found = plan(root, summed=False)
-        if len(found.nodes) > 1 and self._admit(found):
-            results = self._engine.run(found.program, root.shape, found.inputs)
-            for step, result in zip(found.program.stored, results, strict=True):
-                found.nodes[step].resolve(result)
+        args = root.args
+        if args is None:
+            return
+        if not any(type(x) is Node and x.args is not None for x in args):
+            root.resolve(getattr(self.inner, root.op.name)(*[x.array if type(x) is Node else x for x in args]))
+            return
+        plan = Plan(root)
+        stored = plan.worth_storing(summed=False)
+        if (admitted := self._admit(plan, stored)) is not None:
+            arrays = self._engine.run(admitted[0], root.shape, admitted[1])
         else:
-            del found  # It would keep every intermediate value alive.
-            self._run_op_by_op(root)
-
-    def _run_op_by_op(self, node: Node) -> Any:
-        if (call := node.call) is not None:
-            operands = [self._run_op_by_op(x) if type(x) is Node else x for x in call.operands]
-            node.resolve(getattr(self.inner, call.op)(*operands, *call.options))
-        return node.value
+            stored = [node for node in plan.values if node is root or node.wanted]
+            arrays = run(plan.graph(plan.values[node] for node in stored), plan.arrays.values(), self.inner)
+        for node, array in zip(stored, arrays, strict=True):
+            node.resolve(array)
 
     def _fused_sum(self, x: Any, axes: Axes, keepdim: bool) -> Any:
-        if type(x) is not Deferred or all(x.shape[axis] == 1 for axis in axes):
+        if type(x) is not Deferred or "sum" not in self._fusible or all(x.shape[axis] == 1 for axis in axes):
             return None
-        found = plan(x.node, summed=True)
-        if not found.nodes or found.program.stored or not self._admit(found):
+        if x.node.args is None or self._engine.result_dtype("sum", x.dtype, ()) is None:
             return None
-        total = self._engine.sum(found.program, x.shape, found.inputs, axes)
+        plan = Plan(x.node)
+        if plan.worth_storing(summed=True) or (admitted := self._admit(plan, [x.node])) is None:
+            return None
+        total = self._engine.sum(admitted[0], x.shape, admitted[1], axes)
         others = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
         return total if keepdim else self.inner.reshape(total, others)
 
-    def _admit(self, found: Plan) -> bool:
-        """Whether a plan may run as a kernel. Loaded code cannot be unloaded, so a full cache takes no more."""
+    def _admit(self, plan: Plan, outputs: Sequence[Node]) -> tuple[Program, list[Any]] | None:
+        """A program and its inputs, if it may be a kernel. Code cannot be unloaded, so a full cache takes no more."""
+        if not plan.calls:
+            return None
+        program, inputs = as_program(plan.graph([plan.values[node] for node in outputs]), plan.arrays)
         if len(self._compiled) < self._max_kernels:
-            self._compiled.add(found.program)
-        elif found.program not in self._compiled:
-            return False
-        for node in found.nodes:
+            self._compiled.add(program)
+        elif program not in self._compiled:
+            return None
+        for node in plan.values:
             node.computed += 1
-        return True
+        return program, inputs
 
 
 def _too_large(node: Node) -> bool:

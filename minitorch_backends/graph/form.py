@@ -1,0 +1,96 @@
+"""A graph: a flat list of backend ops over numbered values with known shapes. It holds no array and writes none."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from minitorch_backends.backend import Array, Backend, DType, Op, Shape
+
+
+@dataclass(slots=True)
+class Value:
+    """Stands for an array that one call makes, or that comes from outside. Passes leave its number as it is."""
+
+    number: int
+    shape: Shape
+    dtype: DType
+
+    def __hash__(self) -> int:
+        return self.number
+
+    def __repr__(self) -> str:
+        return f"%{self.number}"
+
+
+class Call(NamedTuple):
+    """One op, with a `Value` in the place of each array."""
+
+    op: Op
+    args: tuple[Any, ...]
+    results: tuple[Value | None, ...]
+    """None for a result that a backward op was not asked for."""
+    device: Backend[Any]
+    """The backend that it was recorded on."""
+
+    def reads(self) -> Iterator[Value]:
+        """The values among the arguments."""
+        return self.op.arrays(self.args)
+
+    def __str__(self) -> str:
+        return f"{_declared(self.results)} = {self.op.name}({', '.join(map(_argument, self.args))})"
+
+
+class Graph(NamedTuple):
+    """Each call comes after those whose results it reads. `print` shows one on each line."""
+
+    inputs: tuple[Value, ...]
+    calls: tuple[Call, ...]
+    outputs: tuple[Value, ...]
+
+    def __str__(self) -> str:
+        several = len({call.device.name for call in self.calls}) > 1
+        lines = [f"{call} on {call.device.name}" if several else str(call) for call in self.calls]
+        ending = f"return {', '.join(map(repr, self.outputs))}".rstrip()
+        return "\n    ".join([f"graph({_declared(self.inputs)}):", *lines, ending])
+
+
+def _declared(values: Iterable[Value | None]) -> str:
+    return ", ".join("_" if value is None else f"{value}: {value.dtype}{list(value.shape)}" for value in values)
+
+
+def _argument(x: Any) -> str:
+    if isinstance(x, slice):
+        return f"{x.start}:{x.stop}" + (f":{x.step}" if x.step != 1 else "")
+    if type(x) in (tuple, list):
+        return f"[{', '.join(map(_argument, x))}]"
+    return repr(x) if isinstance(x, str) else str(getattr(x, "name", x))
+
+
+class Builder:
+    """Numbers the values of a graph as it grows, and holds the array behind each input, which pins it."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.arrays: dict[Value, Any] = {}
+        self._inputs: dict[int, Value] = {}
+        self._next_number = itertools.count().__next__
+
+    def input(self, array: Array) -> Value:
+        """The value of an array from outside, which is the same each time."""
+        value = self._inputs.get(id(array))
+        if value is None:
+            value = Value(self._next_number(), array.shape, array.dtype)
+            self.arrays[value], self._inputs[id(array)] = array, value
+        return value
+
+    def add(self, op: Op, args: tuple[Any, ...], results: Iterable[Array | None], device: Backend[Any]) -> Call:
+        """Append a call on values. Of `results`, only the shapes and dtypes are read, so it need not have run."""
+        values = tuple([None if x is None else Value(self._next_number(), x.shape, x.dtype) for x in results])
+        call = Call(op, args, values, device)
+        self.calls.append(call)
+        return call
+
+    def graph(self, outputs: Iterable[Value]) -> Graph:
+        """All that has been added so far."""
+        return Graph(tuple(self.arrays), tuple(self.calls), tuple(outputs))
