@@ -8,8 +8,15 @@ from minitorch_backends.backend.arguments import AdamStep
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.functions.creation import zeros_like
-from minitorch_backends.optim.first_order import FirstOrder, descent_gradient, fused_update
-from minitorch_backends.optim.optimizer import Group, Params, State
+from minitorch_backends.optim.first_order import (
+    FirstOrder,
+    as_real,
+    decayed_gradient,
+    fused_update,
+    mean_square,
+    refuse_sparse,
+)
+from minitorch_backends.optim.optimizer import Group, Params, State, gradient_of
 
 __all__ = ["Adam", "AdamW"]
 
@@ -42,11 +49,6 @@ class Adam(FirstOrder):
         }  # fmt: skip
         super().__init__(params, defaults)
 
-    def _check_options(self, group: Group) -> None:
-        super()._check_options(group)
-        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"{type(self).__name__}: betas must be two numbers in [0, 1), got {group['betas']}")
-
     def _step_group(self, group: Group) -> None:
         name, (beta1, beta2) = type(self).__name__, group["betas"]
         settings = AdamStep(
@@ -58,7 +60,7 @@ class Adam(FirstOrder):
             return b.adam_update(value, grad, mean, square, settings, overwrite)
 
         for param in group["params"]:
-            if (grad := param._grad) is None:
+            if (grad := gradient_of(param)) is None:
                 continue
             state = self.state[param]
             if not state:
@@ -66,22 +68,24 @@ class Adam(FirstOrder):
             if (count := int(state["step"]) + 1) != settings.step:
                 settings = AdamStep(*settings[:-1], count)
             if group["amsgrad"]:
-                _amsgrad_update(param, grad, state, settings, group["maximize"])
+                refuse_sparse(name, grad)
+                _amsgrad_update(param, grad, state, settings, group)
             else:
                 fused_update(name, (param, state["exp_avg"], state["exp_avg_sq"]), grad, group, update)
             state["step"] = count
 
 
 @no_grad()
-def _amsgrad_update(param: Tensor, grad: Tensor, state: State, settings: AdamStep, maximize: bool) -> None:
+def _amsgrad_update(param: Tensor, grad: Tensor, state: State, settings: AdamStep, group: Group) -> None:
     """Adam, dividing by the largest mean square so far (Reddi, Kale and Kumar, 2018)."""
-    lr, beta1, beta2, eps, weight_decay, decoupled, count = settings
-    grad = descent_gradient(param, grad, maximize, 0 if decoupled else weight_decay)
-    mean = state["exp_avg"].lerp_(grad, 1 - beta1)
-    square = state["exp_avg_sq"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
-    largest = state["max_exp_avg_sq"] = square.maximum(state.get("max_exp_avg_sq", square))
-    if decoupled and weight_decay:
-        param.mul_(1 - lr * weight_decay)
+    lr, beta1, beta2, eps, _, _, count = settings
+    if "max_exp_avg_sq" not in state:
+        state["max_exp_avg_sq"] = zeros_like(param)
+    mean, square, largest = (as_real(state[key]) for key in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq"))
+    param = as_real(param)
+    grad = decayed_gradient(param, as_real(grad), group)
+    mean.lerp_(grad, 1 - beta1)
+    largest.clamp_min_(mean_square(square, grad, beta2))
     param.addcdiv_(mean, largest.sqrt() / math.sqrt(1 - beta2**count) + eps, value=-lr / (1 - beta1**count))
 
 
@@ -108,8 +112,8 @@ class AdamW(Adam):
             differentiable=differentiable, fused=fused, decoupled_weight_decay=True,
         )  # fmt: skip
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """As for any optimizer, but the decay stays decoupled even if the state is Adam's."""
-        super().load_state_dict(state_dict)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # The state that is being loaded may be Adam's.
         for group in self.param_groups:
             group["decoupled_weight_decay"] = True

@@ -3,28 +3,35 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.levels import without_derivatives
 from minitorch_backends.core import dtypes
+from minitorch_backends.core.calling import DECLARED, TOP
 from minitorch_backends.core.devices import same_device
+from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.core.updates import update_in_place
-from minitorch_backends.dispatch.grad_mode import enable_grad
-from minitorch_backends.functions.creation import tensor
-from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, State
+from minitorch_backends.dispatch.grad_mode import enable_grad, no_grad
+from minitorch_backends.functions.creation import tensor, zeros_like
+from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, State, gradient_of
 
 
 class FirstOrder(Optimizer):
-    """A parameter's "step" is an int while training, which is quicker, and a tensor in a `state_dict`."""
+    """A parameter's "step" and its like are numbers while training, which is quicker, and tensors in a `state_dict`."""
 
     _NOT_NEGATIVE: ClassVar[tuple[str, ...]] = ()
     """The options that must be at least zero, besides "lr" and "weight_decay"."""
+    _NUMBERS: ClassVar[tuple[str, ...]] = ("step",)
 
     def _check_options(self, group: Group) -> None:
         name = type(self).__name__
         for option in ("lr", "weight_decay", *self._NOT_NEGATIVE):
-            if not float(group[option]) >= 0:
+            if option in group and not float(group[option]) >= 0:
                 raise ValueError(f"{name}: {option} must be at least 0, got {group[option]}")
+        if "betas" in self.defaults and (len(group["betas"]) != 2 or not all(0 <= x < 1 for x in group["betas"])):
+            raise ValueError(f"{name}: betas must be two numbers in [0, 1), got {group['betas']}")
         for option in ("capturable", "differentiable"):
             if group.get(option):
                 raise NotImplementedError(f"{name}: {option}=True is not supported")
@@ -42,25 +49,85 @@ class FirstOrder(Optimizer):
     def _step_group(self, group: Group) -> None:
         raise NotImplementedError
 
-    def state_dict(self) -> dict[str, Any]:
-        """The options and the state, in PyTorch's layout. The tensors are not copies."""
-        result = super().state_dict()
-        for state in result["state"].values():
-            if "step" in state:
-                state["step"] = tensor(float(state["step"]), dtype=dtypes.float32, device="cpu")
-        return result
+    def _saved_state(self, state: State) -> State:
+        numbers = [key for key in self._NUMBERS if key in state]
+        return state | {key: tensor(float(state[key]), dtype=dtypes.float32, device="cpu") for key in numbers}
+
+    def _state_shape(self, key: str, param: Tensor) -> tuple[int, ...]:
+        return param.shape
 
     def _loaded_state(self, number: int, param: Tensor, saved: State) -> State:
+        numbers = {key: float(saved[key]) for key in self._NUMBERS if key in saved}
+        if "step" in saved:
+            numbers["step"] = int(saved["step"])
         for key, value in saved.items():
-            if key != "step" and isinstance(value, Tensor) and value.shape != param.shape:
+            if key not in numbers and isinstance(value, Tensor) and value.shape != self._state_shape(key, param):
                 raise ValueError(
                     f"load_state_dict: the saved {key!r} of parameter {number} has shape {list(value.shape)}, "
                     f"but the parameter has {list(param.shape)}"
                 )
-        state = super()._loaded_state(number, param, saved)
-        if "step" in state:
-            state["step"] = int(state["step"])
-        return state
+        return super()._loaded_state(number, param, saved | numbers)
+
+
+class Composed(FirstOrder):
+    """An optimizer that is written in tensor ops. `foreach` and `fused` are hints that change nothing."""
+
+    @no_grad()
+    def _step_group(self, group: Group) -> None:
+        for param in group["params"]:
+            if (grad := gradient_of(param)) is None:
+                continue
+            self._check_gradient(grad, group)
+            state = self.state[param]
+            self._prepare(param, state, group)
+            if not param.is_complex():
+                self._update(param, grad, state, group)
+                continue
+            views = {key: as_real(value) if isinstance(value, Tensor) else value for key, value in state.items()}
+            self._update(as_real(param), as_real(grad), views, group)
+            state.update({key: views[key] for key in self._NUMBERS})
+
+    def _check_gradient(self, grad: Tensor, group: Group) -> None:
+        refuse_sparse(type(self).__name__, grad)
+
+    def _starts(self, group: Group) -> dict[str, float]:
+        """The name of each tensor of a parameter's state, and what it is first filled with."""
+        raise NotImplementedError
+
+    def _prepare(self, param: Tensor, state: State, group: Group) -> None:
+        """Count the step, and make what the state lacks."""
+        state["step"] = int(state.get("step", 0)) + 1
+        for key, start in self._starts(group).items():
+            if key not in state:
+                state[key] = filled_like(param, start)
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        """Change a parameter and the tensors of its state in place. All are real."""
+        raise NotImplementedError
+
+
+def as_real(x: Tensor) -> Tensor:
+    """`x`, or a view of a complex tensor's two parts, which optimizers take for separate numbers."""
+    return DECLARED[TOP]["view_as_real"].value(x.detach()) if x.is_complex() else x
+
+
+def filled_like(param: Tensor, value: float) -> Tensor:
+    """A tensor like `param` with `value` in every part of every element."""
+    result = zeros_like(param)
+    if value:
+        as_real(result).fill_(value)
+    return result
+
+
+def as_saved(number: float) -> float:
+    """`number` as a `state_dict` will hold it, so that a run that is resumed is the same as one that is not."""
+    return float(np.float32(number))
+
+
+def refuse_sparse(op: str, grad: Tensor) -> None:
+    """Raise for the gradient of a sparse embedding."""
+    if isinstance(grad._value, Encoded) and grad._value.kind == "sparse":
+        raise RuntimeError(f"{op} does not support sparse gradients. Use SparseAdam, Adagrad or SGD.")
 
 
 def fused_update(
@@ -68,6 +135,10 @@ def fused_update(
 ) -> None:
     """Replace a parameter and its state by `update(backend, gradient, overwrite, *arrays)`."""
     device, slope = grad._backend, without_derivatives(grad._read())
+    if isinstance(slope, Encoded):
+        refuse_sparse(op, grad)
+        fused_update(op, [as_real(x) for x in tensors], as_real(grad), group, update)
+        return
 
     def checked(b: Backend[Any], arrays: list[Any], overwrite: bool) -> Sequence[Any]:
         # A model can be converted or resized after its optimizer has made state, and the kernels check nothing.
@@ -89,3 +160,17 @@ def descent_gradient(param: Tensor, grad: Tensor, maximize: bool, weight_decay: 
     """The gradient of what is being minimized, with the L2 penalty."""
     grad = -grad if maximize else grad
     return grad.add(param, alpha=weight_decay) if weight_decay else grad
+
+
+def decayed_gradient(param: Tensor, grad: Tensor, group: Group) -> Tensor:
+    """As `descent_gradient` for a group's options, but a decoupled weight decay shrinks the parameter instead."""
+    decay = group["weight_decay"]
+    if decay and group.get("decoupled_weight_decay"):
+        param.mul_(1 - float(group["lr"]) * decay)
+        decay = 0
+    return descent_gradient(param, grad, group["maximize"], decay)
+
+
+def mean_square(mean: Tensor, sample: Tensor, keep: float) -> Tensor:
+    """Move a running mean towards the square of `sample`, in place."""
+    return mean.mul_(keep).addcmul_(sample, sample, value=1 - keep)

@@ -6,6 +6,7 @@ from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import enable_grad, no_grad
 from minitorch_backends.functions.creation import zeros_like
 from minitorch_backends.functions.joining import cat
+from minitorch_backends.optim.first_order import as_real
 from minitorch_backends.optim.line_search import Probe, strong_wolfe
 from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, Params, State
 
@@ -99,10 +100,12 @@ class _Objective:
         with enable_grad():
             loss = self._closure()
         self._state["func_evals"] += 1
-        return loss, cat([(zeros_like(p) if p.grad is None else p.grad).reshape(-1) for p in self._params])
+        grads = [zeros_like(p) if p.grad is None else p.grad for p in self._params]
+        return loss, cat([as_real(grad.to_dense() if grad.is_sparse else grad).reshape(-1) for grad in grads])
 
     def move(self, direction: Tensor, distance: float) -> None:
-        for param, piece in zip(self._params, direction.split([p.numel() for p in self._params]), strict=True):
+        params = [as_real(param) for param in self._params]
+        for param, piece in zip(params, direction.split([p.numel() for p in params]), strict=True):
             param.add_(piece.view_as(param), alpha=distance)
 
     def search(self, here: Probe, direction: Tensor, guess: float, budget: int) -> Probe:

@@ -1,23 +1,85 @@
 """`Optimizer`: parameter groups and their state, which is all that an optimizer of your own needs."""
 
 import copy
+import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
+from minitorch_backends.core.gradients import RemovableHandle
+from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.tensor import Tensor
 
-__all__ = ["Optimizer"]
+__all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
 Group: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
 Params: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
 Closure: TypeAlias = Callable[[], Any]
+Hook: TypeAlias = Callable[..., Any]
+ParamsT, StateDict = Params, State
+
+_before_every_step: dict[object, Hook] = {}
+_after_every_step: dict[object, Hook] = {}
+
+
+def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
+    """As `Optimizer.register_step_pre_hook`, for all optimizers. These hooks run before an optimizer's own."""
+    return RemovableHandle(_before_every_step, hook)
+
+
+def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
+    """As `Optimizer.register_step_post_hook`, for all optimizers. These hooks run after an optimizer's own."""
+    return RemovableHandle(_after_every_step, hook)
+
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def hooked(self: "Optimizer", *args: Any, **kwargs: Any) -> Any:
+        # A step that calls its parent's is still one step.
+        if not (self._hooks or _before_every_step or _after_every_step) or self._is_stepping:
+            return step(self, *args, **kwargs)
+        # As in PyTorch, a hook's `args` start with the optimizer.
+        args, self._is_stepping = (self, *args), True
+        try:
+            for hook in (*_before_every_step.values(), *self._hooks_for("step_pre")):
+                if (changed := hook(self, args, kwargs)) is not None:
+                    if not isinstance(changed, tuple) or len(changed) != 2:
+                        raise RuntimeError(f"step: a pre-hook must return None or (args, kwargs), got {changed!r}")
+                    args, kwargs = changed
+            result = step(*args, **kwargs)
+            for hook in (*self._hooks_for("step_post"), *_after_every_step.values()):
+                hook(self, args, kwargs)
+        finally:
+            self._is_stepping = False
+        return result
+
+    vars(hooked)["hooked"] = hooked
+    return hooked
+
+
+def gradient_of(param: Tensor) -> Tensor | None:
+    """`param.grad`, without the cost of routing for a plain tensor."""
+    return param.grad if isinstance(param._value, Encoded) else param._grad
 
 
 class Optimizer:
     """Holds groups of parameters, each with its own options, and a dict of state for each parameter."""
+
+    _hooks: dict[str, dict[object, Hook]] | None = None
+    _is_stepping = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if getattr(cls.step, "hooked", None) is not cls.step:
+            cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_hooks", "_is_stepping")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         name = type(self).__name__
@@ -76,15 +138,59 @@ class Optimizer:
         """Forget the gradients, or fill them with zeros."""
         for group in self.param_groups:
             for param in group["params"]:
-                if set_to_none:
+                if not set_to_none:
+                    if (grad := param.grad) is not None:
+                        param.grad = (grad.detach() if grad.requires_grad else grad).zero_()
+                elif isinstance(param._value, Encoded):
+                    param.grad = None
+                else:
                     param._grad = None
-                elif param._grad is not None:
-                    if param._grad.requires_grad:
-                        param._grad = param._grad.detach()
-                    param._grad.zero_()
+
+    def _register(self, moment: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        self._hooks = self._hooks or {}
+        table = self._hooks.setdefault(moment, {})
+        earlier, handle = list(table), RemovableHandle(table, hook)
+        for key in earlier if prepend else ():
+            table[key] = table.pop(key)
+        return handle
+
+    def _hooks_for(self, moment: str) -> list[Hook]:
+        return list(self._hooks.get(moment, {}).values()) if self._hooks else []
+
+    def _through_hooks(self, moment: str, state_dict: dict[str, Any]) -> dict[str, Any]:
+        for hook in self._hooks_for(moment):
+            if (changed := hook(self, state_dict)) is not None:
+                state_dict = changed
+        return state_dict
+
+    def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` before each step. It may return new `(args, kwargs)`."""
+        return self._register("step_pre", hook)
+
+    def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` after each step."""
+        return self._register("step_post", hook)
+
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` before `state_dict` reads anything."""
+        return self._register("save_pre", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` on the result of `state_dict`. It may return another."""
+        return self._register("save_post", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` on a shallow copy of what is to be loaded. It may return another."""
+        return self._register("load_pre", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` after `load_state_dict`."""
+        return self._register("load_post", hook, prepend)
 
     def state_dict(self) -> dict[str, Any]:
         """The options and the state, with each parameter replaced by its number. The tensors are not copies."""
+        for hook in self._hooks_for("save_pre"):
+            hook(self)
         numbers: dict[Tensor, int] = {}
         for number, param in enumerate(self._parameters()):
             numbers.setdefault(param, number)
@@ -93,11 +199,19 @@ class Optimizer:
             | {"params": [numbers[param] for param in group["params"]]}
             for group in self.param_groups
         ]
-        state = {numbers[key] if isinstance(key, Tensor) else key: dict(value) for key, value in self.state.items()}
-        return {"state": state, "param_groups": groups}
+        state = {
+            numbers[key] if isinstance(key, Tensor) else key: self._saved_state(value)
+            for key, value in self.state.items()
+        }
+        return self._through_hooks("save_post", {"state": state, "param_groups": groups})
+
+    def _saved_state(self, state: State) -> State:
+        """A parameter's entry in a `state_dict`."""
+        return dict(state)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take a copy of a `state_dict`, on the devices of the parameters. If it does not fit, nothing changes."""
+        state_dict = self._through_hooks("load_pre", dict(state_dict))
         saved_groups = state_dict["param_groups"]
         sizes, saved_sizes = ([len(g["params"]) for g in groups] for groups in (self.param_groups, saved_groups))
         if sizes != saved_sizes:
@@ -117,7 +231,9 @@ class Optimizer:
                 state[params[number]] = self._loaded_state(number, params[number], saved)
             else:
                 state[number] = copy.deepcopy(saved)
-        self.state, self.param_groups = state, groups
+        self.__setstate__({"state": state, "param_groups": groups})
+        for hook in self._hooks_for("load_post"):
+            hook(self)
 
     def _loaded_state(self, number: int, param: Tensor, saved: State) -> State:
         """The state of a parameter, from its entry in a `state_dict`."""
@@ -138,7 +254,8 @@ def _kind(value: object) -> str:
 def _like(param: Tensor, value: Any) -> Any:
     """A copy of `value` whose tensors are on the device of `param` and, if they are floats, in its dtype."""
     if isinstance(value, Tensor):
-        dtype = param.dtype if value.is_floating_point() and param.is_floating_point() else value.dtype
+        alike = (value.is_floating_point() and param.is_floating_point()) or (value.is_complex() and param.is_complex())
+        dtype = param.dtype if alike else value.dtype
         return value.detach().to(param.device, dtype, copy=True)
     if isinstance(value, dict):
         return {key: _like(param, item) for key, item in value.items()}

@@ -4,10 +4,12 @@ from typing import Any
 
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.arguments import SgdStep
+from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.functions.creation import zeros_like
-from minitorch_backends.optim.first_order import FirstOrder, fused_update
-from minitorch_backends.optim.optimizer import Group, Params
+from minitorch_backends.optim.first_order import FirstOrder, descent_gradient, fused_update
+from minitorch_backends.optim.optimizer import Group, Params, gradient_of
 
 __all__ = ["SGD"]
 
@@ -48,7 +50,10 @@ class SGD(FirstOrder):
             return results if momentum else results[:1]
 
         for param in group["params"]:
-            if (grad := param._grad) is None:
+            if (grad := gradient_of(param)) is None:
+                continue
+            if isinstance(grad._value, Encoded):
+                self._composed_update(param, grad, usual, group["maximize"])
                 continue
             if not momentum:
                 fused_update("SGD", (param,), grad, group, update)
@@ -57,5 +62,23 @@ class SGD(FirstOrder):
             if (velocity := state.get("momentum_buffer")) is None:
                 # The velocity starts as the whole first gradient.
                 velocity, settings = zeros_like(param), usual._replace(dampening=0.0)
+            elif isinstance(velocity._value, Encoded):
+                velocity = velocity.to_dense()
             fused_update("SGD", (param, velocity), grad, group, update)
             state["momentum_buffer"] = velocity
+
+    @no_grad()
+    def _composed_update(self, param: Tensor, grad: Tensor, settings: SgdStep, maximize: bool) -> None:
+        """The step for a sparse or a complex gradient."""
+        lr, momentum, dampening, weight_decay, nesterov = settings
+        if weight_decay and grad.is_sparse and not param.is_sparse:
+            raise RuntimeError("SGD: weight_decay is not compatible with sparse gradients")
+        grad = descent_gradient(param, grad, maximize, weight_decay)
+        if momentum:
+            state = self.state[param]
+            velocity = state.get("momentum_buffer")
+            velocity = grad.clone() if velocity is None else velocity.mul_(momentum).add_(grad, alpha=1 - dampening)
+            # Else a sparse velocity would keep every row of every step apart.
+            velocity = state["momentum_buffer"] = velocity.coalesce() if velocity.is_sparse else velocity
+            grad = velocity * momentum + grad if nesterov else velocity
+        param.add_(grad, alpha=-lr)

@@ -16,6 +16,11 @@ MAKERS = {
     "rmsprop": lambda params: mt.optim.RMSprop(params, 0.02, momentum=0.5, centered=True),
     "adagrad": lambda params: mt.optim.Adagrad(params, 0.5),
     "adadelta": lambda params: mt.optim.Adadelta(params, eps=0.01),
+    "adamax": lambda params: mt.optim.Adamax(params, 0.2),
+    "nadam": lambda params: mt.optim.NAdam(params, 0.2),
+    "radam": lambda params: mt.optim.RAdam(params, 0.2, (0.8, 0.9)),
+    "asgd": lambda params: mt.optim.ASGD(params, 0.1, t0=1),
+    "rprop": lambda params: mt.optim.Rprop(params),
     "lbfgs": lambda params: mt.optim.LBFGS(params, max_iter=2, max_eval=9, line_search_fn="strong_wolfe"),
 }
 every_optimizer = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
@@ -174,3 +179,36 @@ def test_a_warm_up_and_decay_survives_a_file():
         for target, state in zip((optimizer, schedule), mt.load(io.BytesIO(file.getvalue())), strict=True):
             target.load_state_dict(state)
     assert rates == pytest.approx([0.25, 0.5, 0.75, 1, 1, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("last_epoch", range(8))
+def test_a_sequence_resumed_by_last_epoch_goes_on_as_it_would_have(last_epoch):
+    def rates(last_epoch):
+        optimizer, S = mt.optim.SGD([start()], lr=0.5), lr_scheduler
+        chain = S.ChainedScheduler([S.ConstantLR(optimizer, 0.5, 1), S.ExponentialLR(optimizer, 0.5)])
+        parts = [S.ConstantLR(optimizer, 0.1, 2), chain, S.CosineAnnealingWarmRestarts(optimizer, 2)]
+        schedule = S.SequentialLR(optimizer, parts, [2, 5], last_epoch)
+        return [(optimizer.param_groups[0]["lr"], schedule.step())[0] for _ in range(last_epoch + 1, 9)]
+
+    assert rates(-1) == pytest.approx([0.05, 0.05, 0.25, 0.25, 0.125, 0.5, 0.25, 0.5, 0.25])
+    assert rates(last_epoch) == rates(-1)[last_epoch + 1 :]
+
+
+def test_hooks_run_once_for_a_step_that_calls_its_parents_and_stay_out_of_copies():
+    class Wrapped(mt.optim.SGD):
+        def step(self, closure=None):
+            return super().step(closure)
+
+    optimizer, calls = Wrapped([start()]), []
+    optimizer.register_step_post_hook(lambda *_: calls.append(1))
+    descend(optimizer, 2)
+    descend(copy.deepcopy(optimizer), 2)
+    assert len(calls) == 2
+
+
+def test_growing_restarts_resume_in_the_right_cycle():
+    optimizer = mt.optim.SGD([{"params": [start()], "initial_lr": 1.0}])
+    # The cycles start at epochs 0, 3 and 9, so epoch 15 is half way through the third.
+    assert lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 3, 2, last_epoch=14).get_last_lr() == pytest.approx(
+        [0.5]
+    )

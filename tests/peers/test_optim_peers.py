@@ -1,4 +1,5 @@
 import copy
+import importlib
 import io
 import math
 
@@ -25,6 +26,14 @@ OPTIMIZERS = [
     ("RMSprop", {"centered": True}),
     ("Adagrad", {"lr": 0.2, "lr_decay": 0.3, "initial_accumulator_value": 0.5, "weight_decay": 0.1, "maximize": True}),
     ("Adadelta", {"lr": 2.0, "rho": 0.5, "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
+    *((name, {}) for name in ("Adamax", "NAdam", "RAdam", "ASGD", "Rprop")),
+    ("Adamax", {"lr": 0.1, "betas": (0.5, 0.7), "eps": 0.01, "weight_decay": 0.2, "maximize": True}),
+    ("NAdam", {"lr": 0.1, "betas": (0.8, 0.7), "weight_decay": 0.2, "momentum_decay": 2.0, "maximize": True}),
+    ("NAdam", {"lr": 0.1, "eps": 0.01, "weight_decay": 0.2, "decoupled_weight_decay": True}),
+    ("RAdam", {"lr": 0.1, "betas": (0.5, 0.9), "eps": 0.01, "weight_decay": 0.2, "maximize": True}),
+    ("RAdam", {"lr": 0.1, "weight_decay": 0.2, "decoupled_weight_decay": True}),
+    ("ASGD", {"lr": 0.1, "lambd": 0.3, "alpha": 0.5, "t0": 1, "weight_decay": 0.2, "maximize": True}),
+    ("Rprop", {"lr": 0.1, "etas": (0.3, 1.5), "step_sizes": (0.02, 0.2), "maximize": True}),
 ]
 SHAPES = [(5, 7), (), (0, 3), (33,), (4, 3)]
 
@@ -94,6 +103,88 @@ def test_training_continues_in_the_other_framework(name, options, first, second)
     assert_same(*((params, others) if first is mt else (others, params)))
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "shapes"),
+    [
+        ("Adafactor", {}, [(5, 7), (), (2, 3, 4), (9,)]),
+        ("Adafactor", {"lr": 0.6, "eps": (0.3, 2.0), "d": 1.1, "weight_decay": 0.1, "maximize": True}, [(5, 7), (9,)]),
+        ("Muon", {"lr": 0.1}, [(5, 7), (7, 3)]),
+        ("Muon", {"lr": 0.1, "nesterov": False, "ns_steps": 2, "adjust_lr_fn": "match_rms_adamw"}, [(5, 7), (7, 3)]),
+    ],
+)
+def test_optimizers_of_whole_matrices(name, options, shapes):
+    params = {T: [T.tensor(floats(*shape), requires_grad=True) for shape in shapes] for T in (mt, torch)}
+    optimizers = {T: getattr(T.optim, name)(params[T], **options) for T in params}
+    # Muon works in bfloat16, where one other rounding shows in the third digit.
+    limits = {"tolerance": (1e-2, 5e-3)} if name == "Muon" else {}
+    for steps in (range(1, 3), range(3, 5)):
+        for T, optimizer in optimizers.items():
+            train(T, params[T], optimizer, steps)
+        assert_same(*((params[T], sorted_state(optimizers[T])) for T in params), **limits)
+        states = {T: converted(optimizers[other].state_dict(), T) for T, other in ((mt, torch), (torch, mt))}
+        for T, optimizer in optimizers.items():
+            optimizer.load_state_dict(states[T])
+
+
+def test_hooks_run_in_the_same_order_with_the_same_arguments():
+    def run(T):
+        optimizer, seen = two_groups(T), []
+        everywhere = importlib.import_module(f"{T.__name__}.optim.optimizer")
+        note = lambda name, result=None: lambda _, *rest: seen.append((name, [len(x) for x in rest])) or result
+        handles = [
+            optimizer.register_step_pre_hook(note("pre", ((optimizer,), {"closure": lambda: 7}))),
+            optimizer.register_step_post_hook(note("post")),
+            everywhere.register_optimizer_step_pre_hook(note("all pre")),
+            everywhere.register_optimizer_step_post_hook(note("all post")),
+        ]
+        for moment in ("state_dict_pre", "state_dict_post", "load_state_dict_pre", "load_state_dict_post"):
+            register = getattr(optimizer, f"register_{moment}_hook")
+            handles += [register(note(f"{moment} {n}"), prepend=n == 1) for n in range(3)]
+        handles.append(optimizer.register_state_dict_post_hook(lambda _, state: state | {"extra": 1}))
+        for _ in range(2):
+            try:
+                seen.append(optimizer.step())
+                optimizer.load_state_dict(optimizer.state_dict())
+            finally:
+                for handle in handles:
+                    handle.remove()
+        return seen
+
+    assert run(mt) == run(torch)
+
+
+@pytest.mark.parametrize("use_buffers", [False, True])
+@pytest.mark.parametrize("kind", [None, "swa_avg", "ema_avg", "ema_multi_avg"])
+def test_averaged_models(kind, use_buffers):
+    def run(T):
+        swa, model = T.optim.swa_utils, T.nn.Sequential(T.nn.Linear(3, 4), T.nn.BatchNorm1d(4))
+        options = {f"{kind[4:]}_fn": getattr(swa, f"get_{kind}_fn")(*[0.7] * ("ema" in kind))} if kind else {}
+        mean = swa.AveragedModel(model, use_buffers=use_buffers, **options)
+        batches = [T.tensor(floats(6, 3, seed=seed)) for seed in range(4)]
+        for seed, batch in enumerate(batches):
+            for param in model.parameters():
+                param.data.copy_(T.tensor(floats(*param.shape, seed=seed)))
+            model(batch)
+            mean.update_parameters(model)
+        before = copy.deepcopy(dict(mean.state_dict()))
+        swa.update_bn([(batch, None) for batch in batches], mean.eval())
+        return before, dict(mean.state_dict()), mean(batches[0]).detach(), mean.module[1].momentum
+
+    assert_same(run(mt), run(torch))
+
+
+def test_swapping_in_other_parameters():
+    def run(T):
+        params, optimizer = build(T, "Adam", {})
+        train(T, params, optimizer, range(1, 3))
+        others, state = build(T, "Adam", {})[0], copy.deepcopy(optimizer.state_dict())
+        with T.optim.swap_in_optimizer_params_and_state(optimizer, dict(enumerate(others)), state):
+            train(T, others, optimizer, range(3, 5))
+        return params, others, sorted_state(optimizer), [dict(sorted(state["state"][n].items())) for n in range(5)]
+
+    assert_same(run(mt), run(torch))
+
+
 def rosenbrock(x, y):
     return ((1 - x) ** 2 + 100 * (y - x**2) ** 2).sum()
 
@@ -153,6 +244,10 @@ def nested(S, o, **_):
     return S.SequentialLR(o, [inner, S.ExponentialLR(o, 0.9)], [9])
 
 
+def averaging(S):
+    return (mt if S is mt.optim.lr_scheduler else torch).optim.swa_utils
+
+
 SCHEDULES = [
     lambda S, o, **k: S.StepLR(o, 3, 0.5, **k),
     lambda S, o, **k: S.MultiStepLR(o, [0, 7, 2, 7, 6], 0.5, **k),
@@ -176,6 +271,19 @@ SCHEDULES = [
     ),
     lambda S, o, **_: S.SequentialLR(o, [S.LinearLR(o), S.ExponentialLR(o, 0.5)], [0]),
     nested,
+    lambda S, o, **k: S.MultiplicativeLR(o, [lambda epoch: 0.9, lambda epoch: 1 + 1 / (1 + epoch)], **k),
+    lambda S, o, **k: S.PolynomialLR(o, 9, 2.0, **k),
+    lambda S, o, **k: S.CyclicLR(o, 0.01, [0.5, 0.2], 3, **k),
+    lambda S, o, **k: S.CyclicLR(o, [0.1, 0.2], 0.5, 2, 3, "triangular2", base_momentum=[0.1, 0.2], **k),
+    lambda S, o, **k: S.CyclicLR(o, 0.01, 0.5, 2, 0, "exp_range", 0.9, cycle_momentum=False, **k),
+    lambda S, o, **k: S.CyclicLR(o, 0.01, 0.5, 2, scale_fn=lambda step: 1 / (1 + step), scale_mode="iterations", **k),
+    lambda S, o, **k: S.CosineAnnealingWarmRestarts(o, 4, eta_min=0.01, **k),
+    lambda S, o, **k: S.CosineAnnealingWarmRestarts(o, 4, 2, **k),
+    lambda S, o, **_: S.ChainedScheduler([S.ConstantLR(o, 0.5, 3), S.ExponentialLR(o, 0.9), S.PolynomialLR(o, 20)]),
+    lambda S, o, **_: S.SequentialLR(o, [S.LinearLR(o), S.CosineAnnealingWarmRestarts(o, 2, 2)], [3]),
+    lambda S, o, **k: averaging(S).SWALR(o, [0.05, 0.2], 7, **k),
+    lambda S, o, **k: averaging(S).SWALR(o, 0.3, 4, "linear", **k),
+    lambda S, o, **k: averaging(S).SWALR(o, 0.3, 0, **k),
 ]
 
 
@@ -232,7 +340,16 @@ class TestSchedule:
         assert_same(history(ours, loaded, steps=8), history(theirs, saved, steps=8))
 
 
-@pytest.mark.parametrize("make", SCHEDULES[:14])
+@pytest.mark.parametrize("growth", [1, 2])
+def test_warm_restarts_between_epochs(growth):
+    def run(T):
+        scheduler = T.optim.lr_scheduler.CosineAnnealingWarmRestarts(two_groups(T), 3, growth)
+        return [scheduler.step(epoch) or scheduler.get_last_lr() for epoch in (0.5, 3, 8.75, None, 26.2, 1, None)]
+
+    assert_same(run(mt), run(torch))
+
+
+@pytest.mark.parametrize("make", [*SCHEDULES[:14], *SCHEDULES[18:24]])
 def test_stepping_to_a_given_epoch(make):
     def run(T):
         scheduler = make(T.optim.lr_scheduler, two_groups(T))
@@ -285,6 +402,21 @@ def test_plateau(options):
         lambda T, p: T.optim.lr_scheduler.OneCycleLR(two_groups(T, "Adagrad"), 0.1, 10),
         lambda T, p: history(o := two_groups(T), T.optim.lr_scheduler.OneCycleLR(o, 0.1, 10), steps=11),
         lambda T, p: T.optim.lr_scheduler.ReduceLROnPlateau(two_groups(T), factor=1.0),
+        lambda T, p: T.optim.Adamax([p], betas=(1.0, 0.5)),
+        lambda T, p: T.optim.NAdam([p], momentum_decay=-1),
+        lambda T, p: T.optim.Rprop([p], etas=(1.2, 0.5)),
+        lambda T, p: T.optim.SparseAdam([p], eps=0),
+        lambda T, p: T.optim.Adafactor([p], d=0.5),
+        lambda T, p: T.optim.Muon([p]),
+        lambda T, p: T.optim.Muon([T.ones(2, 2)], adjust_lr_fn="other"),
+        lambda T, p: T.optim.lr_scheduler.MultiplicativeLR(two_groups(T), 0.5),
+        lambda T, p: T.optim.lr_scheduler.CyclicLR(two_groups(T), 0.1, 0.2, mode="square"),
+        lambda T, p: T.optim.lr_scheduler.CyclicLR(two_groups(T, "Adagrad"), 0.1, 0.2),
+        lambda T, p: T.optim.lr_scheduler.CosineAnnealingWarmRestarts(two_groups(T), 2.5),
+        lambda T, p: T.optim.lr_scheduler.CosineAnnealingWarmRestarts(two_groups(T), 2).step(-1),
+        lambda T, p: T.optim.lr_scheduler.ChainedScheduler([]),
+        lambda T, p: T.optim.swa_utils.SWALR(two_groups(T), 0.1, -1),
+        lambda T, p: T.optim.swa_utils.get_ema_multi_avg_fn(1.5),
     ],
 )
 def test_refusals(make):

@@ -1,0 +1,5 @@
+"""AdamW, under the name that PyTorch gives its module."""
+
+from minitorch_backends.optim.adam import AdamW
+
+__all__ = ["AdamW"]

@@ -1,0 +1,54 @@
+"""NAdam (Dozat, 2016)."""
+
+from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.optim.first_order import (
+    Composed,
+    as_saved,
+    decayed_gradient,
+    mean_square,
+)
+from minitorch_backends.optim.optimizer import Group, Params, State
+
+__all__ = ["NAdam"]
+
+
+class NAdam(Composed):
+    """Adam with Nesterov's momentum, which warms up at the rate `momentum_decay`."""
+
+    _NOT_NEGATIVE = ("eps", "momentum_decay")
+    _NUMBERS = ("step", "mu_product")
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "momentum_decay": momentum_decay,
+            "decoupled_weight_decay": decoupled_weight_decay, "maximize": maximize, "foreach": foreach,
+            "capturable": capturable, "differentiable": differentiable,
+        }  # fmt: skip
+        super().__init__(params, defaults)
+
+    def _starts(self, group: Group) -> dict[str, float]:
+        return {"exp_avg": 0, "exp_avg_sq": 0}
+
+    def _update(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        grad, (beta1, beta2) = decayed_gradient(param, grad, group), map(float, group["betas"])
+        count, lr = state["step"], float(group["lr"])
+        now, ahead = (beta1 * (1 - 0.96 ** (step * group["momentum_decay"]) / 2) for step in (count, count + 1))
+        product = state["mu_product"] = as_saved(float(state.get("mu_product", 1)) * as_saved(now))
+        mean = state["exp_avg"].lerp_(grad, 1 - beta1)
+        size = (mean_square(state["exp_avg_sq"], grad, beta2) / (1 - beta2**count)).sqrt() + group["eps"]
+        blend = (grad * ((1 - now) / (1 - product))).add(mean, alpha=ahead / (1 - product * ahead))
+        param.addcdiv_(blend, size, value=-lr)
