@@ -13,6 +13,7 @@ import minitorch_backends.functions.creation
 import minitorch_backends.functions.linalg.results
 import minitorch_backends.functions.random
 import minitorch_backends.functions.reductions
+import minitorch_backends.functions.sparse.pattern
 import minitorch_backends.tape.graph
 import numpy
 import typing
@@ -89,6 +90,9 @@ class Methods:
     def __sub__(self, other: typing.Any) -> minitorch_backends.core.tensor.Tensor: ...
     def __truediv__(self, other: typing.Any) -> minitorch_backends.core.tensor.Tensor: ...
     def __xor__(self, other: typing.Any) -> minitorch_backends.core.tensor.Tensor: ...
+    def _indices(self) -> minitorch_backends.core.tensor.Tensor: """The indices that the tensor was made with, for the layout that has these."""
+    def _nnz(self) -> builtins.int: """How many entries are stored, in each matrix of a compressed batch."""
+    def _values(self) -> minitorch_backends.core.tensor.Tensor: """The values of any COO tensor, outside the graph."""
     def abs(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The absolute value."""
     def abs_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The absolute value."""
     def acos(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The inverse cosine."""
@@ -143,6 +147,7 @@ class Methods:
     def bool(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def broadcast_to(self, size: collections.abc.Sequence[builtins.int], *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `expand`."""
     def byte(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
+    def ccol_indices(self) -> minitorch_backends.core.tensor.Tensor: """The indices that the tensor was made with, for the layout that has these."""
     def cdouble(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor as complex128."""
     def ceil(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """Round up."""
     def ceil_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """Round up."""
@@ -161,6 +166,8 @@ class Methods:
     def clip(self, min: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., max: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, raised to `min` and then lowered to `max`."""
     def clip_(self, min: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., max: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ...) -> minitorch_backends.core.tensor.Tensor: """`input`, raised to `min` and then lowered to `max`."""
     def clone(self, *, memory_format: minitorch_backends.functions.conversion.memory_format = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy that stays in the graph."""
+    def coalesce(self) -> minitorch_backends.core.tensor.Tensor: """A COO tensor with its entries in order, and those that share a place added up. Itself, if it is so already."""
+    def col_indices(self) -> minitorch_backends.core.tensor.Tensor: """The indices that the tensor was made with, for the layout that has these."""
     def conj(self) -> minitorch_backends.core.tensor.Tensor: """A view of the complex conjugates."""
     def conj_physical(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy of the complex conjugates. A real tensor stays as it is."""
     def conj_physical_(self) -> minitorch_backends.core.tensor.Tensor: """A copy of the complex conjugates. A real tensor stays as it is."""
@@ -173,12 +180,14 @@ class Methods:
     def count_nonzero(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """How many elements are not zero."""
     def cpu(self) -> minitorch_backends.core.tensor.Tensor: """This tensor on the host."""
     def cross(self, other: minitorch_backends.core.tensor.Tensor, dim: builtins.int | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`linalg.cross`, by default along the first dimension of size 3."""
+    def crow_indices(self) -> minitorch_backends.core.tensor.Tensor: """The indices that the tensor was made with, for the layout that has these."""
     def cuda(self, device: typing.Union[minitorch_backends.core.devices.device, builtins.str, builtins.int, minitorch_backends.backend.protocol.Backend[typing.Any], None] = ..., non_blocking: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor on a GPU."""
     def cumprod(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Running products. Integers and bools are multiplied as int64."""
     def cumprod_(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ...) -> minitorch_backends.core.tensor.Tensor: """Running products. Integers and bools are multiplied as int64."""
     def cumsum(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Running sums. Integers and bools are added as int64."""
     def cumsum_(self, dim: builtins.int, *, dtype: minitorch_backends.core.dtypes.dtype | None = ...) -> minitorch_backends.core.tensor.Tensor: """Running sums. Integers and bools are added as int64."""
     data: minitorch_backends.core.tensor.Tensor
+    def dense_dim(self) -> builtins.int: """How many dimensions each value has."""
     def det(self) -> minitorch_backends.core.tensor.Tensor: """As `linalg.det`."""
     def detach(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The same elements, outside the graph."""
     def detach_(self) -> minitorch_backends.core.tensor.Tensor: """Take this tensor out of the graph."""
@@ -250,12 +259,16 @@ class Methods:
     def index_put(self, indices: collections.abc.Sequence[minitorch_backends.core.tensor.Tensor], values: minitorch_backends.core.tensor.Tensor, accumulate: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy, changed as by `index_put_`."""
     def index_put_(self, indices: collections.abc.Sequence[minitorch_backends.core.tensor.Tensor], values: minitorch_backends.core.tensor.Tensor, accumulate: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """`self[indices] = values`, or with `accumulate` an addition in which repeated indices all count."""
     def index_select(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The slices along `dim` that a vector of positions names."""
+    def indices(self) -> minitorch_backends.core.tensor.Tensor: """The places of a coalesced COO tensor's entries, one in each column."""
     def int(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def inverse(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `linalg.inv`."""
+    def is_coalesced(self) -> builtins.bool: """Whether a COO tensor is known to have its entries in order, with one for each place."""
     def is_conj(self) -> builtins.bool: """Whether this is a view that shows the conjugates of what its storage holds."""
     def is_contiguous(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> builtins.bool: """Whether the virtual strides are those of a new tensor in this format."""
     is_leaf: builtins.bool
     def is_neg(self) -> builtins.bool: """False: no view negates what its storage holds."""
+    is_sparse: builtins.bool
+    is_sparse_csr: builtins.bool
     def isclose(self, other: minitorch_backends.core.tensor.Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Where `|input - other| <= atol + rtol * |other|`."""
     def isfinite(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are neither infinite nor NaN."""
     def isinf(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are infinite."""
@@ -264,6 +277,7 @@ class Methods:
     def istft(self, n_fft: builtins.int, hop_length: builtins.int | None = ..., win_length: builtins.int | None = ..., window: minitorch_backends.core.tensor.Tensor | None = ..., center: builtins.bool = ..., normalized: builtins.bool = ..., onesided: builtins.bool | None = ..., length: builtins.int | None = ..., return_complex: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """The signal whose `stft` is nearest to `input`, cut or padded with zeros to `length` if that is given."""
     def item(self) -> typing.Any: """The only element, as a Python number."""
     def kthvalue(self, k: builtins.int, dim: builtins.int = ..., keepdim: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.functions.reductions.ValuesAndIndices: """The `k`-th smallest value, counted from 1, and its position."""
+    layout: minitorch_backends.functions.sparse.pattern.layout
     def le(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input <= other`."""
     def le_(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float) -> minitorch_backends.core.tensor.Tensor: """`input <= other`."""
     def lerp(self, end: minitorch_backends.core.tensor.Tensor, weight: minitorch_backends.core.tensor.Tensor | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input + weight * (end - input)`, exact at both ends."""
@@ -390,6 +404,7 @@ class Methods:
     def roll(self, shifts: builtins.int | collections.abc.Sequence[builtins.int], dims: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Shift elements along dimensions, or in row-major order, wrapping round."""
     def round(self, *, decimals: builtins.int = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Round to that many decimals, and halves to the even neighbour."""
     def round_(self, *, decimals: builtins.int = ...) -> minitorch_backends.core.tensor.Tensor: """Round to that many decimals, and halves to the even neighbour."""
+    def row_indices(self) -> minitorch_backends.core.tensor.Tensor: """The indices that the tensor was made with, for the layout that has these."""
     def rsqrt(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / sqrt(input)`."""
     def rsqrt_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / sqrt(input)`."""
     def scatter(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, src: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float | None = ..., *, value: builtins.float | None = ..., reduce: builtins.str | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy with `src`, or one number, written where `gather` would read."""
@@ -411,8 +426,11 @@ class Methods:
     def sinh(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The hyperbolic sine."""
     def sinh_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The hyperbolic sine."""
     def slogdet(self, *, out: typing.Any = ...) -> minitorch_backends.functions.linalg.results.SignAndLogarithm: """As `linalg.slogdet`."""
+    def smm(self, mat: minitorch_backends.core.tensor.Tensor) -> minitorch_backends.core.tensor.Tensor: """A COO matrix times a dense one, as a COO matrix."""
     def softmax(self, dim: builtins.int, dtype: minitorch_backends.core.dtypes.dtype | None = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`exp(input)`, scaled to sum to 1 along `dim`."""
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool = ..., out: typing.Any = ...) -> minitorch_backends.functions.reductions.ValuesAndIndices: """The sorted values, and `argsort`."""
+    def sparse_dim(self) -> builtins.int: """How many dimensions the indices name. A compressed batch does not count."""
+    def sparse_mask(self, mask: minitorch_backends.core.tensor.Tensor) -> minitorch_backends.core.tensor.Tensor: """This tensor's elements at the entries of a sparse one."""
     def split(self, split_size: builtins.int | collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """Pieces of one size, of which the last may be shorter, or of the sizes listed."""
     def sqrt(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The square root."""
     def sqrt_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The square root."""
@@ -440,6 +458,11 @@ class Methods:
     def tensor_split(self, indices_or_sections: builtins.int | collections.abc.Sequence[builtins.int] | minitorch_backends.core.tensor.Tensor, dim: builtins.int = ..., *, out: typing.Any = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """Exactly that many nearly equal pieces, or the pieces between the positions listed."""
     def tile(self, *counts: builtins.int | collections.abc.Sequence[builtins.int], dims: collections.abc.Sequence[builtins.int] | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `repeat`, where missing leading counts are 1."""
     def to(self, *args: typing.Any, device: typing.Union[minitorch_backends.core.devices.device, builtins.str, builtins.int, minitorch_backends.backend.protocol.Backend[typing.Any], None] = ..., dtype: minitorch_backends.core.dtypes.dtype | None = ..., non_blocking: builtins.bool = ..., copy: builtins.bool = ..., memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor with another device, dtype or both, or with those of another tensor. Itself, if nothing changes."""
+    def to_dense(self, dtype: minitorch_backends.core.dtypes.dtype | None = ..., *, masked_grad: builtins.bool | None = ...) -> minitorch_backends.core.tensor.Tensor: """All the elements. Only those that are stored get a gradient."""
+    def to_sparse(self, sparse_dim: builtins.int | None = ..., *, layout: minitorch_backends.functions.sparse.pattern.layout | None = ..., blocksize: None = ..., dense_dim: builtins.int | None = ...) -> minitorch_backends.core.tensor.Tensor: """The elements that are not zero, as COO by default. With dense dimensions, the slices that are not all zero."""
+    def to_sparse_coo(self) -> minitorch_backends.core.tensor.Tensor: """`to_sparse` with the layout `sparse_coo`."""
+    def to_sparse_csc(self, dense_dim: builtins.int | None = ...) -> minitorch_backends.core.tensor.Tensor: """`to_sparse` with the layout `sparse_csc`."""
+    def to_sparse_csr(self, dense_dim: builtins.int | None = ...) -> minitorch_backends.core.tensor.Tensor: """`to_sparse` with the layout `sparse_csr`."""
     def tolist(self) -> typing.Any: """The elements as nested lists of Python numbers."""
     def topk(self, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.functions.reductions.ValuesAndIndices: """The `k` largest or smallest values, always in order, and their positions."""
     def trace(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The sum of a matrix's diagonal."""
@@ -463,6 +486,7 @@ class Methods:
     def unique(self, sorted: builtins.bool = ..., return_inverse: builtins.bool = ..., return_counts: builtins.bool = ..., *, out: typing.Any = ...) -> typing.Any: """The distinct values, always in order; and if asked, each element's place among them and their counts."""
     def unsqueeze(self, dim: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Insert a dimension of size 1."""
     def unsqueeze_(self, dim: builtins.int) -> minitorch_backends.core.tensor.Tensor: """Insert a dimension of size 1."""
+    def values(self) -> minitorch_backends.core.tensor.Tensor: """A view of the stored values. A COO tensor must be coalesced."""
     def var(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The sum of squared deviations over the count less `correction`, which is 1 unless `unbiased` is false."""
     def vdot(self, other: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The inner product of two vectors, of which the first is conjugated."""
     def view(self, *sizes: builtins.int | collections.abc.Sequence[builtins.int], size: collections.abc.Sequence[builtins.int] | None = ...) -> minitorch_backends.core.tensor.Tensor: """The same elements in another shape, never copied."""

@@ -3,8 +3,39 @@
 from typing import Protocol
 
 from minitorch_backends.backend.arguments import A
-from minitorch_backends.backend.indexing import IndexingOps
+from minitorch_backends.backend.compose import cast, narrow, widen
+from minitorch_backends.backend.declare import op
+from minitorch_backends.backend.indexing import IndexingOps, flatten
 
 
 class SparseOps(IndexingOps[A], Protocol[A]):
-    """Products with sparse matrices."""
+    """A matrix has the links from `starts[r]` to `starts[r + 1]` in row `r`. All indices are int64 and in range.
+
+    `links[0]` is each link's column, which may repeat, and `links[1]` the position of its value, which is distinct.
+    `starts_t` and `links_t` are the same for the transpose. Only the gradient reads them, so they may be None.
+    """
+
+    @op(since=2, precision="low", reorders=True)
+    def sparse_matmul(self, values: A, dense: A, starts: A, links: A, starts_t: A | None, links_t: A | None, /) -> A:
+        """The matrix that has the vector `values`, times a dense matrix."""
+        rows, columns, entries = _coordinates(self, starts, links)
+        weights = self.reshape(self.index_select(widen(self, values), 0, entries), (*entries.shape, 1))
+        terms = self.mul(weights, self.index_select(widen(self, dense), 0, columns))
+        zeros = self.full((starts.shape[0] - 1, dense.shape[1]), 0, terms.dtype)
+        return cast(self, self.index_add(zeros, 0, rows, terms, True), dense.dtype)
+
+    @op(since=2, precision="low", reorders=True)
+    def sampled_matmul(self, left: A, right: A, starts: A, links: A, starts_t: A | None, links_t: A | None, /) -> A:
+        """The vector of values that `left` times the transpose of `right` has at the matrix's links."""
+        rows, columns, entries = _coordinates(self, starts, links)
+        terms = self.mul(
+            self.index_select(widen(self, left), 0, rows), self.index_select(widen(self, right), 0, columns)
+        )
+        dots = cast(self, self.sum(terms, (1,), False), left.dtype)
+        return self.scatter(self.full(dots.shape, 0, dots.dtype), 0, entries, dots, True)
+
+
+def _coordinates(b: IndexingOps[A], starts: A, links: A) -> tuple[A, A, A]:
+    """Each link's row, column and position among the values."""
+    rows = b.sub(b.searchsorted(starts, b.arange(links.shape[1]), True), 1)
+    return rows, flatten(b, narrow(b, links, 0, 0, 1)), flatten(b, narrow(b, links, 0, 1, 2))

@@ -8,6 +8,7 @@ from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.backend.levels import Tagged, settle, without_derivatives
 from minitorch_backends.core.calling import attribute, method
 from minitorch_backends.core.devices import same_device
+from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.storage import lock, snapshot, storage_of
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 from minitorch_backends.dispatch.stack import BASE_LEVEL
@@ -38,6 +39,21 @@ def is_leaf(self: Tensor) -> bool:
     return tag is None or tag.node.step is None
 
 
+def add_to_grad(tensor: Tensor, grad: Tensor) -> None:
+    """Add what one backward pass has found to `tensor.grad`."""
+    with lock:
+        total = tensor._grad
+        if total is None:
+            tensor._grad = grad
+        elif isinstance(total._value, Encoded) and not isinstance(grad._value, Encoded):
+            # A sparse sum becomes dense.
+            tensor._grad = grad + total
+        elif is_muted(BASE_LEVEL):
+            total.add_(grad)
+        else:
+            tensor._grad = total + grad
+
+
 def _sink(reference: weakref.ref[Tensor]) -> Callable[[Any], None]:
     """What adds to a tensor's `grad`. The graph holds this, so it must not hold the tensor."""
 
@@ -50,14 +66,7 @@ def _sink(reference: weakref.ref[Tensor]) -> Callable[[Any], None]:
                 f"backward: got a {grad.dtype} gradient of shape {list(grad.shape)} for a tensor that has since become "
                 f"{tag.dtype} of shape {list(tag.shape)}"
             )
-        with lock:
-            total = tensor._grad
-            if total is None:
-                tensor._grad = wrap(grad, tensor._backend)
-            elif is_muted(BASE_LEVEL):
-                total.add_(wrap(grad, tensor._backend))
-            else:
-                tensor._grad = total + wrap(grad, tensor._backend)
+        add_to_grad(tensor, wrap(grad, tensor._backend))
 
     return accumulate
 

@@ -91,11 +91,6 @@ class Tensor(Methods):
         return self._backend.device_type == "meta"
 
     @property
-    def is_sparse(self) -> bool:
-        """False: every tensor is dense."""
-        return False
-
-    @property
     def nbytes(self) -> int:
         """The size of the elements in bytes."""
         return self.numel() * self.element_size()

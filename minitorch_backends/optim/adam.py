@@ -16,7 +16,7 @@ from minitorch_backends.optim.first_order import (
     mean_square,
     refuse_sparse,
 )
-from minitorch_backends.optim.optimizer import Group, Params, State, gradient_of
+from minitorch_backends.optim.optimizer import Group, Params, State
 
 __all__ = ["Adam", "AdamW"]
 
@@ -60,7 +60,7 @@ class Adam(FirstOrder):
             return b.adam_update(value, grad, mean, square, settings, overwrite)
 
         for param in group["params"]:
-            if (grad := gradient_of(param)) is None:
+            if (grad := param._grad) is None:
                 continue
             state = self.state[param]
             if not state:

@@ -8,14 +8,15 @@ import numpy as np
 from minitorch_backends.backend import Backend
 from minitorch_backends.backend.levels import without_derivatives
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.calling import DECLARED, TOP
 from minitorch_backends.core.devices import same_device
 from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.core.updates import update_in_place
 from minitorch_backends.dispatch.grad_mode import enable_grad, no_grad
+from minitorch_backends.functions.complex_numbers import view_as_real
 from minitorch_backends.functions.creation import tensor, zeros_like
-from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, State, gradient_of
+from minitorch_backends.functions.sparse.encoding import is_sparse
+from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, State
 
 
 class FirstOrder(Optimizer):
@@ -75,7 +76,7 @@ class Composed(FirstOrder):
     @no_grad()
     def _step_group(self, group: Group) -> None:
         for param in group["params"]:
-            if (grad := gradient_of(param)) is None:
+            if (grad := param._grad) is None:
                 continue
             self._check_gradient(grad, group)
             state = self.state[param]
@@ -108,7 +109,7 @@ class Composed(FirstOrder):
 
 def as_real(x: Tensor) -> Tensor:
     """`x`, or a view of a complex tensor's two parts, which optimizers take for separate numbers."""
-    return DECLARED[TOP]["view_as_real"].value(x.detach()) if x.is_complex() else x
+    return view_as_real(x.detach()) if x.is_complex() else x
 
 
 def filled_like(param: Tensor, value: float) -> Tensor:
@@ -126,7 +127,7 @@ def as_saved(number: float) -> float:
 
 def refuse_sparse(op: str, grad: Tensor) -> None:
     """Raise for the gradient of a sparse embedding."""
-    if isinstance(grad._value, Encoded) and grad._value.kind == "sparse":
+    if is_sparse(grad):
         raise RuntimeError(f"{op} does not support sparse gradients. Use SparseAdam, Adagrad or SGD.")
 
 

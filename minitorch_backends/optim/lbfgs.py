@@ -101,7 +101,7 @@ class _Objective:
             loss = self._closure()
         self._state["func_evals"] += 1
         grads = [zeros_like(p) if p.grad is None else p.grad for p in self._params]
-        return loss, cat([as_real(grad.to_dense() if grad.is_sparse else grad).reshape(-1) for grad in grads])
+        return loss, cat([as_real(grad.to_dense()).reshape(-1) for grad in grads])
 
     def move(self, direction: Tensor, distance: float) -> None:
         params = [as_real(param) for param in self._params]

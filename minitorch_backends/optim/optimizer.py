@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from minitorch_backends.core.gradients import RemovableHandle
-from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.tensor import Tensor
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
@@ -57,11 +56,6 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
 
     vars(hooked)["hooked"] = hooked
     return hooked
-
-
-def gradient_of(param: Tensor) -> Tensor | None:
-    """`param.grad`, without the cost of routing for a plain tensor."""
-    return param.grad if isinstance(param._value, Encoded) else param._grad
 
 
 class Optimizer:
@@ -138,13 +132,12 @@ class Optimizer:
         """Forget the gradients, or fill them with zeros."""
         for group in self.param_groups:
             for param in group["params"]:
-                if not set_to_none:
-                    if (grad := param.grad) is not None:
-                        param.grad = (grad.detach() if grad.requires_grad else grad).zero_()
-                elif isinstance(param._value, Encoded):
-                    param.grad = None
-                else:
+                if set_to_none:
                     param._grad = None
+                elif param._grad is not None:
+                    if param._grad.requires_grad:
+                        param._grad = param._grad.detach()
+                    param._grad.zero_()
 
     def _register(self, moment: str, hook: Hook, prepend: bool = False) -> RemovableHandle:
         self._hooks = self._hooks or {}

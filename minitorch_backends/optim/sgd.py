@@ -9,7 +9,7 @@ from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.functions.creation import zeros_like
 from minitorch_backends.optim.first_order import FirstOrder, descent_gradient, fused_update
-from minitorch_backends.optim.optimizer import Group, Params, gradient_of
+from minitorch_backends.optim.optimizer import Group, Params
 
 __all__ = ["SGD"]
 
@@ -50,7 +50,7 @@ class SGD(FirstOrder):
             return results if momentum else results[:1]
 
         for param in group["params"]:
-            if (grad := gradient_of(param)) is None:
+            if (grad := param._grad) is None:
                 continue
             if isinstance(grad._value, Encoded):
                 self._composed_update(param, grad, usual, group["maximize"])

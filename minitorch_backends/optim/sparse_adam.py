@@ -57,7 +57,7 @@ class SparseAdam(Composed):
             part = mean.sparse_mask(grad)
             change = (sample - part) * (1 - keep)
             mean.add_(change)
-            return part + change
+            return part.add(change)
 
         direction, square = moved(state["exp_avg"], grad, beta1), moved(state["exp_avg_sq"], grad.square(), beta2)
         direction.values().div_(square.values().sqrt() + group["eps"])

@@ -82,7 +82,7 @@ class AveragedModel(Module):
     @no_grad()
     def update_parameters(self, model: Module) -> None:
         """Take the present values of `model` into the average. Buffers that are not averaged are copied."""
-        averaged = list(zip(self.module.parameters(), model.parameters(), strict=False))
+        averaged: list[tuple[Tensor, Tensor]] = list(zip(self.module.parameters(), model.parameters(), strict=False))
         copied = list(zip(self.module.buffers(), model.buffers(), strict=True))
         if self.use_buffers:
             averaged, copied = averaged + copied, []

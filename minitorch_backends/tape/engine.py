@@ -9,9 +9,9 @@ from minitorch_backends.backend.compose import cast, sum_to
 from minitorch_backends.backend.levels import Level
 from minitorch_backends.backend.memory import as_it_was, outdated
 from minitorch_backends.tape.graph import Node, Outputs
-from minitorch_backends.tape.regions import Accumulator, Erase, Patch, write
+from minitorch_backends.tape.regions import Accumulator, Erase, Patch, Rows, write
 
-_SPECIAL = frozenset({Accumulator, Erase, Outputs, Patch, type(None)})
+_SPECIAL = frozenset({Accumulator, Erase, Outputs, Patch, Rows, type(None)})
 _callbacks: ContextVar[list[Callable[[], None]]] = ContextVar("callbacks")
 
 
@@ -57,7 +57,7 @@ def run_backward(
             node = ready.pop()
             grad, owned = grads.pop(node, None), False
             if type(grad) is Accumulator:
-                grad, owned = grad.total(), grad.owned
+                grad, owned = grad.total(node.step is None), grad.owned
             if grad is not None and (node.watch is not None or targets is not None):
                 is_target = targets is not None and node in targets
                 if node.watch is not None:
@@ -145,10 +145,11 @@ def _deposit(b: Backend[Any], grads: dict[Node, Any], node: Node, grad: Any, own
     if type(grad) is Outputs:
         grads[node] = grad if before is None else Outputs(before | grad)
         return
-    if type(grad) is not Patch and (grad.shape != node.shape or grad.dtype != node.dtype):
+    is_whole = type(grad) is not Patch and type(grad) is not Rows
+    if is_whole and (grad.shape != node.shape or grad.dtype != node.dtype):
         grad = cast(b, sum_to(b, grad, node.shape), node.dtype)
     if type(before) is not Accumulator:
-        if not owned and type(grad) is not Patch:
+        if not owned and is_whole:
             grads[node] = grad if before is None else b.add(before, grad)
             return
         before = grads[node] = Accumulator(b, node.shape, node.dtype, before)

@@ -1,7 +1,8 @@
 """Gradients that touch part of an array, and cost what they touch."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from minitorch_backends.backend import Backend, DType, Index, Layout, Shape
 from minitorch_backends.backend.compose import whole
@@ -31,6 +32,15 @@ class Patch:
         self.values = values
 
 
+class Rows(NamedTuple):
+    """A gradient that is the sum of `values[k]` in row `places[k]`. A leaf that gets only these keeps them sparse."""
+
+    places: Any
+    values: Any
+    encode: Callable[[Any, Any], Any]
+    """Makes the value of a sparse tensor from places and values."""
+
+
 class Erase:
     """The node's own gradient with `region`, which has `shape`, set to zero."""
 
@@ -52,22 +62,33 @@ class Accumulator:
         self.owned = False
         """Whether only this object has `dense`, so that it may be overwritten."""
         self.patches: list[Patch] = []
+        self.rows: list[Rows] = []
         self.waiting = 0
 
     def add(self, grad: Any, owned: bool = False) -> None:
-        """Add a patch or a dense gradient."""
+        """Add a patch, rows or a dense gradient."""
         if isinstance(grad, Patch):
             self.patches.append(grad)
             self.waiting += math.prod(grad.values.shape)
             if self.waiting > math.prod(self.shape):
                 self._apply_patches()
+        elif isinstance(grad, Rows):
+            self.rows.append(grad)
         elif self.dense is None:
             self.dense, self.owned = grad, owned
         else:
             self.dense, self.owned = self.b.add(self.dense, grad), False
 
-    def total(self) -> Any:
+    def total(self, for_leaf: bool) -> Any:
         """The finished sum."""
+        if self.rows:
+            b, (*parts, encoders) = self.b, zip(*self.rows, strict=True)
+            places, values = (b.concat(list(part), 0) if len(part) > 1 else part[0] for part in parts)
+            if self.dense is None:
+                if for_leaf and not self.patches:
+                    return encoders[0](places, values)
+                self.dense, self.owned = b.full(self.shape, 0.0, self.dtype), True
+            self.dense, self.owned = b.index_add(self.dense, 0, places, values, self.owned), True
         if self.dense is None and (joined := self._join()) is not None:
             return joined
         self._apply_patches()

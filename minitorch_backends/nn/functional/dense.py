@@ -2,6 +2,7 @@
 
 from minitorch_backends.backend.dtypes import BOOL, INT64
 from minitorch_backends.backend.levels import Tagged
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, check_expands, checked_dim, checked_shape
 from minitorch_backends.core.promotion import common_dtype, converted, floating, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
@@ -9,11 +10,13 @@ from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.gathering import checked_index
+from minitorch_backends.functions.sparse.lookup import rows_with_sparse_gradient
 from minitorch_backends.functions.statistics import vector_norm
 from minitorch_backends.functions.views import broadcast_tensors
 from minitorch_backends.nn.functional.operands import floats, operands
 
 
+@public("nn.functional")
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     device, x, matrix, offset = operands("linear", input, weight, bias)
@@ -33,6 +36,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return product + bias.to(product.dtype)
 
 
+@public("nn.functional")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each output `k`."""
     _, left, right, forms, _ = operands("bilinear", input1, input2, weight, bias)
@@ -44,6 +48,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     return linear((input1.unsqueeze(-1) * input2.unsqueeze(-2)).flatten(-2), weight.flatten(1), bias)
 
 
+@public("nn.functional")
 def embedding(
     input: Tensor, weight: Tensor, padding_idx: int | None = None, max_norm: float | None = None,
     norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False,
@@ -51,21 +56,22 @@ def embedding(
     """The rows of `weight` that `input` names.
 
     Row `padding_idx` gets no gradient. `max_norm` first shortens those rows in place. `scale_grad_by_freq` divides a
-    row's gradient by the number of times that it is named.
+    row's gradient by the number of times that it is named. With `sparse`, the gradient holds those rows alone.
     """
     shape = require_tensor("embedding", "weight", weight)._read().shape
     if len(shape) != 2:
         raise RuntimeError(f"embedding: the weight must be 2-D, got shape {list(shape)}")
-    if sparse:
-        raise NotImplementedError("embedding: sparse gradients are not supported")
     if padding_idx is not None:
         padding_idx = padding_row("embedding", padding_idx, shape[0])
     device = weight._backend
     index = checked_index("embedding", weight, require_tensor("embedding", "input", input), shape[0])
     if max_norm is not None:
         _shorten_rows(weight, input.flatten(), max_norm, norm_type)
-    rows = wrap(value := current_stack()[device].index_select(weight._read(), 0, index), device)
-    if not isinstance(value, Tagged):
+    if sparse:
+        rows = rows_with_sparse_gradient(weight, index, padding_idx)
+    else:
+        rows = wrap(current_stack()[device].index_select(weight._read(), 0, index), device)
+    if not isinstance(rows._read(), Tagged):
         return rows
     if scale_grad_by_freq:
         counts = input.flatten().bincount()[input].unsqueeze(-1)
@@ -87,6 +93,7 @@ def _shorten_rows(weight: Tensor, index: Tensor, max_norm: float, norm_type: flo
     weight.index_copy_(0, index, where(lengths > max_norm, rows * (max_norm / (lengths + 1e-7)), rows))
 
 
+@public("nn.functional")
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """int64 rows with a 1 at each class. By default the largest class is the last."""
     if require_tensor("one_hot", "tensor", tensor)._read().dtype != INT64:
@@ -102,12 +109,14 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return wrap(b.astype(b.eq(b.reshape(classes, (*classes.shape, 1)), b.arange(count)), INT64), tensor._backend)
 
 
+@public("nn.functional", out=True)
 def normalize(input: Tensor, p: float = 2.0, dim: int | tuple[int, ...] = 1, eps: float = 1e-12) -> Tensor:
     """`input` over its `p`-norm along `dim`, or over `eps` if that is larger."""
     wide = widened(floats("normalize", input))
     return (wide / vector_norm(wide, p, dim, True).clamp_min(eps)).to(input.dtype)
 
 
+@public("nn.functional")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. Lengths count as at least `eps`."""
     left, right = broadcast_tensors(x1, x2)
@@ -124,6 +133,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return converted((direction(left) * direction(right)).sum(axis), dtype)
 
 
+@public("nn.functional")
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
     gap = require_tensor("pairwise_distance", "x1", x1) - x2

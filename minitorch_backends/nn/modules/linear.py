@@ -72,7 +72,13 @@ class Bilinear(Layer):
 class Embedding(Layer):
     """A table of learned vectors. See `functional.embedding`."""
 
-    _shown_unless: ClassVar = {"padding_idx": None, "max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
+    _shown_unless: ClassVar = {
+        "padding_idx": None,
+        "max_norm": None,
+        "norm_type": 2,
+        "scale_grad_by_freq": False,
+        "sparse": False,
+    }
 
     def __init__(
         self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None, max_norm: float | None = None,
@@ -80,8 +86,6 @@ class Embedding(Layer):
         _freeze: bool = False, device: DeviceLike = None, dtype: dtypes.dtype | None = None,
     ) -> None:  # fmt: skip
         super().__init__()
-        if sparse:
-            raise NotImplementedError("Embedding: sparse gradients are not supported")
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else padding_row("Embedding", padding_idx, num_embeddings)
         self.max_norm, self.norm_type = max_norm, norm_type
