@@ -18,11 +18,13 @@ def alias(input: Tensor, value: Any, layout: Layout | None) -> Tensor:
     return result
 
 
-def view_by(op: str, input: Tensor, argument: Any, layout: Layout) -> Tensor:
-    """The view that a backend op makes of `input`, where `layout` says the same of the storage."""
+def view_by(op: str, input: Tensor, argument: Any, layout: Layout, whole: Any = None) -> Tensor:
+    """The view that a backend op makes of `input`, or of its `whole` storage. `layout` places it in the storage."""
     stack = current_stack()
     with lock:
-        result = alias(input, getattr(stack[input._backend], op)(input._read(), argument), layout)
+        result = alias(
+            input, getattr(stack[input._backend], op)(input._read() if whole is None else whole, argument), layout
+        )
         if input._viewed_without_grad or (stack.newest_tape < muted_below.get() and not stack.transformed):
             result._viewed_without_grad = True
         else:

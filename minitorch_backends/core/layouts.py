@@ -5,6 +5,7 @@ import math
 
 from minitorch_backends.backend import Layout, Shape
 from minitorch_backends.backend.arguments import row_major_strides
+from minitorch_backends.backend.overlap import overlaps
 
 
 @functools.lru_cache(maxsize=4096)
@@ -23,7 +24,12 @@ def is_dense(layout: Layout) -> bool:
 
 
 def repeats_elements(layout: Layout) -> bool:
-    """Whether several positions are one element, as after `expand`."""
+    """Whether several positions are one element."""
+    return is_expanded(layout) or overlaps(layout.shape, layout.strides)
+
+
+def is_expanded(layout: Layout) -> bool:
+    """Whether an axis repeats its elements, as after `expand`."""
     shape, strides, _ = layout
     return 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True))
 
@@ -73,3 +79,20 @@ def diagonal(layout: Layout, offset: int, rows: int, columns: int) -> Layout:
         (*(strides[axis] for axis in others), strides[rows] + strides[columns]),
         start,
     )
+
+
+def windows(layout: Layout, axis: int, size: int, step: int) -> Layout:
+    """Windows of `size` along an axis, `step` apart, whose insides are a new last axis."""
+    shape, strides, offset = layout
+    count, after = (shape[axis] - size) // step + 1, axis + 1
+    return Layout(
+        (*shape[:axis], count, *shape[after:], size),
+        (*strides[:axis], strides[axis] * min(step, shape[axis]), *strides[after:], strides[axis]),
+        offset,
+    )
+
+
+def reach(layout: Layout) -> int:
+    """How many elements a storage needs to hold `layout`."""
+    shape, strides, offset = layout
+    return 0 if 0 in shape else offset + 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))

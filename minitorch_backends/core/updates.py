@@ -11,7 +11,7 @@ from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.levels import Tagged, settle, with_data, without_data, without_derivatives
 from minitorch_backends.core import layouts
 from minitorch_backends.core.promotion import value_on
-from minitorch_backends.core.storage import is_shared_outside, lock, owner_of, storage_of, whole_value
+from minitorch_backends.core.storage import Storage, is_shared_outside, lock, owner_of, storage_of, whole_value
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import BASE_LEVEL, current_stack
@@ -22,10 +22,18 @@ Update: TypeAlias = Callable[[Backend[Any], Any, bool], Any]
 """Takes the backend, an array and whether it may be overwritten, and returns the new array."""
 
 
+class StandIn(Storage):
+    """Holds a copy where a device cannot make the view that was asked for. It refuses writes."""
+
+    __slots__ = ()
+
+
 def check_writable(op: str, tensor: Tensor) -> None:
     """Raise if `tensor` may not be written now."""
     if tensor._layout is not None and layouts.repeats_elements(tensor._layout):
-        raise RuntimeError(f"{op}: several elements of this expanded tensor are one place in memory. Clone it first.")
+        raise RuntimeError(f"{op}: several elements of this tensor are one place in memory. Clone it first.")
+    if type(tensor._storage) is StandIn:
+        raise RuntimeError(f"{op}: on {tensor._backend.name} this view is a copy, so a write would be lost. Clone it.")
     owner = owner_of(tensor)
     value = owner._tags if owner._value is None else owner._value
     if type(value) is TapeArray and value.level is BASE_LEVEL and value.node.step is None and not is_muted(BASE_LEVEL):

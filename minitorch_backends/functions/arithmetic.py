@@ -92,6 +92,12 @@ def sub(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     return _with_alpha("sub", *_subtracted(input, other), alpha)
 
 
+@public(method=False, complex=True)
+def rsub(input: Tensor, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
+    """`other - alpha * input`."""
+    return sub(other, input, alpha=alpha)
+
+
 @public(aliases=["multiply"], in_place=True, operator="mul", elementwise="mul")
 def mul(input: Operand, other: Operand) -> Tensor:
     """`input * other`."""
@@ -165,7 +171,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
     return elementwise("pow", [base, power], dtype)
 
 
-@public(in_place=True, elementwise=True)
+@public(aliases=["arctan2"], in_place=True, elementwise=True)
 def atan2(input: Tensor, other: Tensor) -> Tensor:
     """The angle of the point with ordinate `input` and abscissa `other`."""
     operands, dtype = _operands("atan2", input, other)
@@ -197,7 +203,7 @@ def bitwise_xor(input: Operand, other: Operand) -> Tensor:
     return _bitwise("bitwise_xor", input, other)
 
 
-def _tensors(op: str, input: Operand, other: Operand, to_float: bool = False) -> tuple[Tensor, Tensor, DType]:
+def widened_pair(op: str, input: Operand, other: Operand, to_float: bool = False) -> tuple[Tensor, Tensor, DType]:
     """Both operands as tensors in the dtype to compute in, and the dtype of the result."""
     operands, dtype = _operands(op, input, other)
     dtype = floating(dtype) if to_float else dtype
@@ -209,7 +215,7 @@ def _tensors(op: str, input: Operand, other: Operand, to_float: bool = False) ->
 
 
 def _shift_operands(op: str, input: Operand, other: Operand) -> tuple[Tensor, Tensor, int]:
-    value, places, dtype = _tensors(op, input, other)
+    value, places, dtype = widened_pair(op, input, other)
     if kind(dtype) != 1:
         raise NotImplementedError(f"{op}: expected integers, got {dtype}")
     width = 8 * dtype.itemsize
@@ -269,7 +275,7 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
 @public(elementwise=True)
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """`log(exp(input) + exp(other))`, without overflow."""
-    first, second, dtype = _tensors("logaddexp", input, other, to_float=True)
+    first, second, dtype = widened_pair("logaddexp", input, other, to_float=True)
     ordered = first >= second
     high, low = where(ordered, first, second), where(ordered, second, first)
     return converted(high + where((high == low) & high.isinf(), 0.0, low - high).exp().log1p(), dtype)
@@ -278,5 +284,5 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
 @public(in_place=True, elementwise=True)
 def xlogy(input: Operand, other: Operand) -> Tensor:
     """`input * log(other)`, which is 0 where `input` is 0, unless `other` is NaN."""
-    x, y, dtype = _tensors("xlogy", input, other, to_float=True)
+    x, y, dtype = widened_pair("xlogy", input, other, to_float=True)
     return converted(x * where((x == 0) & ((y <= 0) | (y == math.inf)), 1.0, y).log(), dtype)

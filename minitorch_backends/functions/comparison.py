@@ -54,31 +54,31 @@ def eq(input: Tensor, other: Operand) -> Tensor:
     return _eq(input, other)
 
 
-@public(in_place=True, elementwise=True)
+@public(aliases=["not_equal"], in_place=True, elementwise=True)
 def ne(input: Tensor, other: Operand) -> Tensor:
     """`input != other`."""
     return _ne(input, other)
 
 
-@public(in_place=True, elementwise=True)
+@public(aliases=["less"], in_place=True, elementwise=True)
 def lt(input: Tensor, other: Operand) -> Tensor:
     """`input < other`."""
     return _lt(input, other)
 
 
-@public(in_place=True, elementwise=True)
+@public(aliases=["less_equal"], in_place=True, elementwise=True)
 def le(input: Tensor, other: Operand) -> Tensor:
     """`input <= other`."""
     return _le(input, other)
 
 
-@public(in_place=True, elementwise=True)
+@public(aliases=["greater"], in_place=True, elementwise=True)
 def gt(input: Tensor, other: Operand) -> Tensor:
     """`input > other`."""
     return _gt(input, other)
 
 
-@public(in_place=True, elementwise=True)
+@public(aliases=["greater_equal"], in_place=True, elementwise=True)
 def ge(input: Tensor, other: Operand) -> Tensor:
     """`input >= other`."""
     return _ge(input, other)
@@ -130,6 +130,18 @@ def isnan(input: Tensor) -> Tensor:
 def isinf(input: Tensor) -> Tensor:
     """Which elements are infinite."""
     return eq(input.detach().abs(), math.inf) if input.is_floating_point() else ne(input, input)
+
+
+@public
+def isposinf(input: Tensor) -> Tensor:
+    """Which elements are plus infinity."""
+    return isinf(input) & (input > 0)
+
+
+@public
+def isneginf(input: Tensor) -> Tensor:
+    """Which elements are minus infinity."""
+    return isinf(input) & (input < 0)
 
 
 @public

@@ -3,15 +3,22 @@
 import functools
 import math
 import re
+import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minitorch_backends.backend.dtypes import BOOL
 from minitorch_backends.core.calling import public
+from minitorch_backends.core.checks import MAX_ELEMENTS
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+# Trying every order takes a time that grows with the factorial of the number of operands.
+_MOST_FOR_BEST_ORDER = 5
 
 
 class _Labelled(NamedTuple):
@@ -25,6 +32,11 @@ class _Labelled(NamedTuple):
 
     def ordered(self, labels: Sequence[str]) -> Tensor:
         return self.tensor.permute([self.labels.index(label) for label in labels])
+
+    def without_broadcast(self, sizes: dict[str, int]) -> "_Labelled":
+        """Without the axes of size 1 that another term has in full, so that nothing is expanded."""
+        labels = [label for label, size in zip(self.labels, self.tensor.shape, strict=True) if size == sizes[label]]
+        return self if labels == self.labels else _Labelled(self.tensor.reshape(self.sizes(labels)), labels)
 
     def summed_to(self, kept: set[str]) -> "_Labelled":
         axes = [axis for axis, label in enumerate(self.labels) if label not in kept]
@@ -86,9 +98,39 @@ def _multiply(left: _Labelled, right: _Labelled, needed: set[str]) -> _Labelled:
     return _Labelled(product.reshape(batch_sizes + left.sizes(rows) + right.sizes(columns)), batch + rows + columns)
 
 
+@functools.lru_cache(maxsize=1024)
+def _order(terms: tuple[tuple[tuple[str, int], ...], ...], output: tuple[str, ...]) -> list[tuple[int, ...]]:
+    """Which terms, given as labels with sizes, to multiply at each step. Their product joins the end of the list."""
+    labels = sorted({label for term in terms for label, _ in term})
+    if len(terms) < 3 or len(labels) > len(_LETTERS):
+        return [tuple(range(len(terms)))]
+    letters = dict(zip(labels, _LETTERS, strict=False))
+    left = ",".join("".join(letters[label] for label, _ in term) for term in terms)
+    stand_ins = (np.broadcast_to(False, [size for _, size in term]) for term in terms)
+    search: Any = "optimal" if len(terms) <= _MOST_FOR_BEST_ORDER else "greedy", MAX_ELEMENTS
+    return np.einsum_path(f"{left}->{''.join(letters[label] for label in output)}", *stand_ins, optimize=search)[0][1:]
+
+
+def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """The equation and the operands of `einsum(x, [0, 1], y, [1, 2], [0, 2])`."""
+
+    def term(sublist: Any) -> str:
+        if not isinstance(sublist, list | tuple):
+            raise TypeError(f"einsum: expected a list of labels after each operand, not {type(sublist).__name__}")
+        if any(label is not ... and label not in range(len(_LETTERS)) for label in sublist):
+            raise ValueError(f"einsum: labels must be ... or integers from 0 to {len(_LETTERS) - 1}, got {sublist}")
+        return "".join("..." if label is ... else _LETTERS[label] for label in sublist)
+
+    paired = len(arguments) // 2 * 2
+    return "->".join([",".join(map(term, arguments[1:paired:2])), *map(term, arguments[paired:])]), arguments[:paired:2]
+
+
 @public(method=False, out=False)
-def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
-    """Sum products over the labels that the output lacks. Operands are multiplied from left to right."""
+def einsum(equation: str | Tensor, *operands: Any) -> Tensor:
+    """Sum products over the labels that the output lacks. Three or more operands are multiplied in a cheap order."""
+    if isinstance(equation, Tensor) and operands:
+        equation, listed = _from_sublists((equation, *operands))
+        operands = (listed,)
     if not isinstance(equation, str) or not operands:
         raise TypeError("einsum: expected an equation such as 'ij,jk->ik', and then its operands")
     tensors: Any = operands[0] if isinstance(operands[0], list | tuple) else operands
@@ -105,8 +147,12 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
                 raise RuntimeError(
                     f"einsum: sizes {sizes[label]} and {size} do not broadcast in {equation!r} on {shapes}"
                 )
-    terms = [_Labelled(tensor.expand([sizes[label] for label in labels]), labels) for tensor, labels in terms]
-    result = terms[0]
-    for position in range(1, len(terms)):
-        result = _multiply(result, terms[position], set(output).union(*(term.labels for term in terms[position + 1 :])))
-    return result.summed_to(set(output)).ordered(output)
+    terms = [term.without_broadcast(sizes) for term in terms]
+    for step in _order(tuple(tuple((label, sizes[label]) for label in term.labels) for term in terms), tuple(output)):
+        result, *factors = (terms[position] for position in sorted(step))
+        terms = [term for position, term in enumerate(terms) if position not in step]
+        while factors:
+            factor = factors.pop(0)
+            result = _multiply(result, factor, set(output).union(*(term.labels for term in terms + factors)))
+        terms.append(result)
+    return terms[0].summed_to(set(output)).ordered(output)

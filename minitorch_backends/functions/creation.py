@@ -30,23 +30,38 @@ class Options(TypedDict, total=False):
     dtype: dtypes.dtype | None
     device: DeviceLike
     requires_grad: bool
+    layout: Any
+    pin_memory: bool | None
 
 
 class Maker:
     """Checked `Options`. What they leave out comes from `like`, or from the arguments here, or from the defaults."""
 
-    def __init__(self, op: str, options: Options, dtype: DType | None = None, like: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        op: str,
+        options: Options,
+        dtype: DType | None = None,
+        like: Tensor | None = None,
+        order: memory_format = PRESERVE,
+    ) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{op}: got an unexpected keyword argument {min(unknown)!r}")
         where = options.get("device")
         self.dtype = dtypes.numpy_dtype(op, options.get("dtype"), dtype if like is None else like._read().dtype)
         self.device = like._backend if like is not None and where is None else backend_for(where)
         self.b: Backend[Any] = current_stack()[self.device]
-        self.requires_grad = options.get("requires_grad", False)
+        self.requires_grad, self.order = options.get("requires_grad", False), order
+        if (layout := options.get("layout")) is not None and not str(layout).endswith(".strided"):
+            raise NotImplementedError(f"{op}: the layout must be strided, got {layout}. Use to_sparse() on the result.")
+        if options.get("pin_memory") and self.device.device_type != "cpu":
+            raise RuntimeError(f"{op}: pin_memory is for tensors on the CPU, not on {self.device.name}")
 
     def finish(self, value: Any) -> Tensor:
         """A tensor of these values, converted to the dtype."""
         result = wrap(cast(self.b, value, self.dtype), self.device)
+        if self.order is not PRESERVE:
+            result = contiguous(result, self.order).detach()
         return result.requires_grad_() if self.requires_grad else result
 
 
@@ -150,9 +165,16 @@ def ones(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Opt
 
 
 @public(method=False)
-def empty(*sizes: Sizes, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+def empty(
+    *sizes: Sizes,
+    size: Sequence[int] | None = None,
+    memory_format: memory_format | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """A tensor whose values are yet to be written."""
-    return _filled("empty", given_sizes("empty", sizes, size), 0, Maker("empty", options))
+    return _filled(
+        "empty", given_sizes("empty", sizes, size), 0, Maker("empty", options, order=memory_format or PRESERVE)
+    )
 
 
 @public(method=False)
@@ -163,9 +185,7 @@ def full(size: Sequence[int], fill_value: Scalar | Tensor, **options: Unpack[Opt
 
 
 def _filled_like(op: str, input: Tensor, value: Any, order: memory_format, options: Options) -> Tensor:
-    maker = Maker(op, options, like=input)
-    result = _filled(op, input.shape, value, maker, input)
-    return result if order is PRESERVE else contiguous(result.detach(), order).requires_grad_(maker.requires_grad)
+    return _filled(op, input.shape, value, Maker(op, options, like=input, order=order), input)
 
 
 @public(method=False)
@@ -219,6 +239,10 @@ def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     return tensor(data, dtype=dtypes.FROM_NUMPY[maker.dtype], device=maker.device, requires_grad=maker.requires_grad)
 
 
+class _ZeroStepError(ValueError, RuntimeError):
+    """PyTorch raises the first for a step that truncates to zero, and the second for other bad steps."""
+
+
 @public(method=False)
 def arange(
     start: Scalar | Tensor = 0,
@@ -231,9 +255,14 @@ def arange(
     first, last, gap = numbers = [as_scalar("arange", "each bound", bound) for bound in bounds]
     whole = all(isinstance(number, int) for number in numbers)
     maker = Maker("arange", options, INT64 if whole else None)
-    stands_still = abs(gap) < 1 if maker.dtype in INTEGERS else gap == 0
-    if not all(map(math.isfinite, numbers)) or stands_still or (last - first) * gap < 0 or maker.dtype == BOOL:
+    finite = all(map(math.isfinite, numbers))
+    if maker.dtype in INTEGERS and abs(gap) < 1 and gap:
+        raise _ZeroStepError(f"arange: a step of {gap} is zero as {maker.dtype}")
+    if not finite or gap == 0 or (last - first) * gap < 0 or maker.dtype == BOOL:
         raise RuntimeError(f"arange: cannot count from {first} to {last} in steps of {gap} as {maker.dtype}")
+    if maker.dtype == INT64:
+        # PyTorch truncates the bounds before it counts for this dtype, and afterwards for the other integers.
+        first, last, gap, whole = int(first), int(last), int(gap), True
     (count,) = checked_shape("arange", -int((first - last) // gap) if whole else math.ceil((last - first) / gap))
     b, values = maker.b, maker.b.arange(count)
     if maker.dtype in INTEGERS or whole:
@@ -259,10 +288,19 @@ def linspace(start: Scalar | Tensor, end: Scalar | Tensor, steps: int, **options
 
 
 @public(method=False)
-def logspace(start: Scalar, end: Scalar, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
+def logspace(
+    start: Scalar | Tensor, end: Scalar | Tensor, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
     """`base` to the powers that `linspace` gives."""
     maker = Maker("logspace", options)
-    return maker.finish((base ** linspace(start, end, steps, dtype=dtypes.float64, device=maker.device))._read())
+    if maker.dtype in INTEGERS and steps != 1:
+        start, end = (int(as_scalar("logspace", "each bound", bound)) for bound in (start, end))
+    powers = base ** linspace(start, end, steps, dtype=dtypes.float64, device=maker.device)
+    if maker.dtype in INTEGERS:
+        # A backend's power may fall a last bit short of a whole number, which truncating would turn into a whole unit.
+        nearest = powers.round()
+        powers = nearest.where((powers - nearest).abs() <= nearest.abs() * 2.0**-50, powers)
+    return maker.finish(powers._read())
 
 
 @public(method=False)
@@ -277,6 +315,16 @@ def _from_sizes_or_data(args: tuple[Any, ...], dtype: dtypes.dtype, device: Devi
         data = host_values(args[0]) if isinstance(args[0], Tensor) else args[0]
         return tensor(data, dtype=dtype, device=device)
     return zeros(*args or (0,), dtype=dtype, device=device)
+
+
+@method(complex=True)
+def new(self: Tensor, *args: Any, device: DeviceLike = None) -> Tensor:
+    """As `Tensor(...)`, with the dtype and device of this tensor."""
+    if len(args) == 1 and isinstance(args[0], Tensor):
+        if args[0].dtype != self.dtype:
+            raise TypeError(f"new: expected a tensor of dtype {self.dtype}, got {args[0].dtype}")
+        return args[0][...]
+    return _from_sizes_or_data(args, self.dtype, self._backend if device is None else device)
 
 
 def construct(cls: type[Tensor], *args: Any, device: DeviceLike = None) -> Any:

@@ -1,16 +1,18 @@
 """Reading and writing the elements that an index tensor names along one dimension."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 from minitorch_backends.backend import Backend, Index, Shape
 from minitorch_backends.backend.compose import cast, whole
-from minitorch_backends.backend.dtypes import BOOL, INT32, INT64
+from minitorch_backends.backend.dtypes import BOOL, INT32, INT64, INTEGERS
 from minitorch_backends.backend.indexing import flatten
+from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core.calling import method, public
-from minitorch_backends.core.checks import broadcast, checked_dim
+from minitorch_backends.core.checks import as_ints, broadcast, checked_dim, checked_shape
 from minitorch_backends.core.promotion import Operand, common_device, converted, stored_scalar
-from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
 from minitorch_backends.core.updates import Update, modify, source_value
 from minitorch_backends.dispatch.stack import current_stack
 
@@ -39,8 +41,10 @@ def _reach(op: str, input: Tensor, axis: int, index: Tensor) -> Index | None:
 
 
 @public
-def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each position of `index`, the element there with `dim` replaced by the index."""
+    if sparse_grad:
+        raise NotImplementedError("gather: sparse_grad is not supported")
     axis, shape = checked_dim("gather", dim, input.ndim), require_tensor("gather", "index", index)._read().shape
     b, x, places = current_stack()[input._backend], _vector_if_0d(input), _vector_if_0d(index)
     if not index.numel():
@@ -97,8 +101,13 @@ def _updated(input: Tensor, update: Update, *_: Any) -> Tensor:
 
 def _scatter_op(reduce: str | None) -> str:
     if reduce not in (None, "add"):
-        raise NotImplementedError(f"scatter: reduce must be None or 'add', got {reduce!r}")
+        raise RuntimeError(f"scatter: reduce must be None, 'add' or 'multiply', got {reduce!r}")
     return "scatter_add" if reduce else "scatter"
+
+
+def _multiplied(input: Tensor, dim: int, index: Tensor, src: Any) -> Tensor:
+    factors = src if isinstance(src, Tensor) else input.new_full((), src).expand(index.shape)
+    return input.scatter_reduce(dim, index, factors, "prod")
 
 
 @public
@@ -112,6 +121,8 @@ def scatter(
     reduce: str | None = None,
 ) -> Tensor:
     """A copy with `src`, or one number, written where `gather` would read."""
+    if reduce == "multiply":
+        return _multiplied(input, dim, index, value if src is None else src)
     return _updated(input, *_scatter(_scatter_op(reduce), input, dim, index, value if src is None else src))
 
 
@@ -126,6 +137,8 @@ def scatter_(
     reduce: str | None = None,
 ) -> Tensor:
     """Write `src`, or one number, where `gather` would read."""
+    if reduce == "multiply":
+        return self.copy_(_multiplied(self, dim, index, value if src is None else src))
     return modify("scatter_", self, *_scatter(_scatter_op(reduce), self, dim, index, value if src is None else src))
 
 
@@ -200,7 +213,15 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Write one number where `index_select` would read."""
     axis, values, shape = _slice_index("index_fill_", self, dim, index, wrap=True)
-    _vector_if_0d(self)[(*whole(shape[:axis]), wrap(values, self._backend))] = value
+    target, places = _vector_if_0d(self), wrap(values, self._backend)
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"index_fill_: the value must be a number or a 0-d tensor, got shape {list(value.shape)}")
+    if isinstance(value, Tensor) and isinstance(value._read(), Tagged):
+        # Through a mask, a position that is named twice counts once in the value's gradient.
+        named = places.new_zeros(target.shape[axis]).scatter(0, places, 1).bool()
+        target.masked_fill_(named.view((len(named), *(1,) * (len(shape) - axis - 1))), value)
+    else:
+        target[(*whole(shape[:axis]), places)] = value
     return self
 
 
@@ -255,9 +276,36 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, 
     flat, shape = true_positions(input), input._read().shape
     if len(shape) < 2:
         return (flat,) if as_tuple else flat.unsqueeze(1)[:, : len(shape)]
-    sizes = flat.new_tensor([[math.prod(shape[axis + 1 :]) or 1, size or 1] for axis, size in enumerate(shape)])
-    coordinates = flat.unsqueeze(1) // sizes[:, 0] % sizes[:, 1]
+    coordinates = coordinates_of(flat, shape)
     return coordinates.unbind(1) if as_tuple else coordinates
+
+
+@public(complex=True)
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """`nonzero`, cut or padded to `size` rows. No shape depends on a value, so `vmap` can batch it."""
+    (rows,) = checked_shape("nonzero_static", size)
+    seen = (input != 0).flatten().cumsum(0)
+    wanted = wrap(current_stack()[input._backend].arange(rows), input._backend)
+    flat = apply("searchsorted", seen, wanted._read(), True)
+    return coordinates_of(flat, input._read().shape).masked_fill((flat == len(seen)).unsqueeze(1), fill_value)
+
+
+def coordinates_of(flat: Tensor, shape: Shape) -> Tensor:
+    """Row-major positions in `shape` as coordinates, along a new last dimension."""
+    sizes = flat.new_tensor([[math.prod(shape[axis + 1 :]) or 1, size or 1] for axis, size in enumerate(shape)])
+    steps, limits = sizes.view(len(shape), 2).unbind(1)
+    return flat.unsqueeze(-1) // steps % limits
+
+
+@public(method=False, out=False)
+def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """The coordinates of row-major positions in `shape`, one tensor for each dimension."""
+    if require_tensor("unravel_index", "indices", indices)._read().dtype not in INTEGERS:
+        raise TypeError(f"unravel_index: expected integer indices, got {indices.dtype}")
+    sizes = as_ints("unravel_index", "shape", shape)
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"unravel_index: shape {list(sizes)} has a negative dimension")
+    return coordinates_of(indices.long(), sizes).unbind(-1)
 
 
 @public

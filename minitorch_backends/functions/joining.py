@@ -7,10 +7,12 @@ from typing import Any
 from minitorch_backends.backend.compose import cast
 from minitorch_backends.backend.compose import stack as stack_arrays
 from minitorch_backends.backend.dtypes import BOOL, INT32, INT64
+from minitorch_backends.core import layouts
+from minitorch_backends.core.aliases import view_by
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import Dims, as_int, as_ints, checked_dim, checked_shape, distinct_dims
 from minitorch_backends.core.promotion import check_same_dtype, common_device, promote
-from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
+from minitorch_backends.core.tensor import Tensor, apply, layout_of, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.creation import arange
@@ -75,7 +77,7 @@ def hstack(tensors: Sequence[Tensor]) -> Tensor:
     return cat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
-@public(method=False)
+@public(method=False, aliases=["row_stack"])
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along dimension 0, with vectors as rows."""
     return cat([_with_rank(tensor, 2) for tensor in _listed("vstack", tensors)])
@@ -228,11 +230,15 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 
 
 @method()
-def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
-    """Set the diagonal of a matrix."""
-    if self.ndim != 2:
-        raise RuntimeError(f"fill_diagonal_: expected a matrix, got shape {list(self.shape)}")
-    self.diagonal().fill_(fill_value)
+def fill_diagonal_(self: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
+    """Set the main diagonal. With `wrap`, it starts again below itself in a tall matrix, after a row's gap."""
+    if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
+        raise RuntimeError(f"fill_diagonal_: expected a matrix or equal dimensions, got shape {list(self.shape)}")
+    for start in range(0, len(self) if wrap else 1, self.shape[1] + 1):
+        line = self[start:]
+        while line.ndim > 1:
+            line = line.diagonal()
+        line.fill_(fill_value)
     return self
 
 
@@ -246,11 +252,15 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 
 @method()
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """A copy of every window of `size` elements, `step` apart, with the window as a new last dimension."""
-    length = self.size(dimension)
+    """Every window of `size` elements, `step` apart, as a new last dimension. A view, or a copy if they overlap."""
+    axis, length = checked_dim("unfold", dimension, self.ndim), self.size(dimension) if self.ndim else 1
     if not 0 <= size <= length or step < 1:
         raise RuntimeError(f"unfold: windows of size {size} and step {step} do not fit a dimension of size {length}")
-    axis = dimension % self.ndim
+    if not self.ndim:
+        return self.view(1)[:size]
+    if step >= size > 0:
+        own = layouts.windows(layouts.dense(self._read().shape), axis, size, step)
+        return view_by("as_strided", self, own, layouts.windows(layout_of(self), axis, size, step))
     starts = arange(0, length - size + 1, step, device=self.device)
     windows = apply("index_select", self, axis, (starts.unsqueeze(1) + arange(size, device=self.device))._read())
     return windows.movedim(axis + 1, -1)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS
-from minitorch_backends.core.calling import method, public
+from minitorch_backends.core.calling import public
 from minitorch_backends.core.promotion import converted, floating, widened
 from minitorch_backends.core.tensor import Tensor, apply, wrap
 from minitorch_backends.dispatch.stack import current_stack
@@ -54,9 +54,9 @@ def _of_numbers(op: str, doc: str, *aliases: str, keeps_integers: bool = False) 
     return _declared(function, op, doc, *aliases)
 
 
-acos: Unary = _of_floats("acos", "The inverse cosine.")
-asin: Unary = _of_floats("asin", "The inverse sine.")
-atan: Unary = _of_floats("atan", "The inverse tangent.")
+acos: Unary = _of_floats("acos", "The inverse cosine.", "arccos")
+asin: Unary = _of_floats("asin", "The inverse sine.", "arcsin")
+atan: Unary = _of_floats("atan", "The inverse tangent.", "arctan")
 cos: Unary = _of_floats("cos", "The cosine.")
 cosh: Unary = _of_floats("cosh", "The hyperbolic cosine.")
 erf: Unary = _of_floats("erf", "The error function.")
@@ -74,12 +74,12 @@ sqrt: Unary = _of_floats("sqrt", "The square root.")
 tan: Unary = _of_floats("tan", "The tangent.")
 tanh: Unary = _of_floats("tanh", "The hyperbolic tangent.")
 
-abs: Unary = _of_numbers("abs", "The absolute value.", "__abs__")
-neg: Unary = _of_numbers("neg", "`-input`.", "__neg__")
+abs: Unary = _of_numbers("abs", "The absolute value.", "__abs__", "absolute")
+neg: Unary = _of_numbers("neg", "`-input`.", "__neg__", "negative")
 relu: Unary = _of_numbers("relu", "`max(input, 0)`, which keeps NaN.")
 ceil: Unary = _of_numbers("ceil", "Round up.", keeps_integers=True)
 floor: Unary = _of_numbers("floor", "Round down.", keeps_integers=True)
-trunc: Unary = _of_numbers("trunc", "Round toward zero.", keeps_integers=True)
+trunc: Unary = _of_numbers("trunc", "Round toward zero.", "fix", keeps_integers=True)
 
 
 @public(in_place=True, elementwise=True)
@@ -135,7 +135,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return converted(2 * log(sqrt(p) / sqrt(1 - p)), dtype)
 
 
-@public(in_place=True, elementwise=True)
+@public(aliases=["arctanh"], in_place=True, elementwise=True)
 def atanh(input: Tensor) -> Tensor:
     """The inverse of `tanh`."""
     dtype = floating(input._read().dtype)
@@ -143,7 +143,7 @@ def atanh(input: Tensor) -> Tensor:
     return converted((log1p(x) - log1p(-x)) * 0.5, dtype)
 
 
-@method(name="__pos__")
-def positive(self: Tensor) -> Tensor:
-    """`+self`, which is this very tensor."""
-    return self
+@public(aliases=["__pos__"], out=False, complex=True)
+def positive(input: Tensor) -> Tensor:
+    """`+input`, which is this very tensor."""
+    return input

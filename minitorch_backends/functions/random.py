@@ -16,8 +16,9 @@ from minitorch_backends.core import devices, dtypes
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import as_int, checked_shape
 from minitorch_backends.core.interop import holds_everywhere, host_values
-from minitorch_backends.core.promotion import require_float, stored_scalar
+from minitorch_backends.core.promotion import converted, require_float, stored_scalar, widened
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.functions.creation import Maker, Options, Sizes, given_sizes, tensor
 from minitorch_backends.functions.sorting import searchsorted
 from minitorch_backends.functions.views import broadcast_shapes
@@ -140,15 +141,31 @@ def randn(
 
 
 @public(method=False)
-def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+def rand_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: memory_format = PRESERVE,
+    **options: Unpack[Options],
+) -> Tensor:
     """`rand` with the shape, dtype and device of `input`."""
-    return _draw("rand_like", "uniform", input.shape, Maker("rand_like", options, like=input), generator)
+    return _draw(
+        "rand_like", "uniform", input.shape, Maker("rand_like", options, like=input, order=memory_format), generator
+    )
 
 
 @public(method=False)
-def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+def randn_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: memory_format = PRESERVE,
+    **options: Unpack[Options],
+) -> Tensor:
     """`randn` with the shape, dtype and device of `input`."""
-    return _draw("randn_like", "normal", input.shape, Maker("randn_like", options, like=input), generator)
+    return _draw(
+        "randn_like", "normal", input.shape, Maker("randn_like", options, like=input, order=memory_format), generator
+    )
 
 
 def _integers(op: str, low: Any, high: Any, shape: Shape, maker: Maker, generator: Generator | None) -> Tensor:
@@ -188,12 +205,18 @@ def randint_like(
     high: int | None = None,
     *,
     generator: Generator | None = None,
+    memory_format: memory_format = PRESERVE,
     **options: Unpack[Options],
 ) -> Tensor:
     """`randint` with the shape, dtype and device of `input`. A single bound is `high`."""
     first, last = (0, low) if high is None else (low, high)
     return _integers(
-        "randint_like", first, last, input._read().shape, Maker("randint_like", options, like=input), generator
+        "randint_like",
+        first,
+        last,
+        input._read().shape,
+        Maker("randint_like", options, like=input, order=memory_format),
+        generator,
     )
 
 
@@ -282,7 +305,13 @@ def uniform_(
         raise TypeError(f"uniform_: got an unexpected keyword argument {min(bounds)!r}")
     if not low <= high:
         raise RuntimeError(f"uniform_: expected from <= to, got {low} and {high}")
-    return _fill(self, lambda part: rand_like(part, generator=generator) * (high - low) + low)
+
+    def draw(part: Tensor) -> Tensor:
+        values = converted(widened(rand_like(part, generator=generator)) * (high - low) + low, part._read().dtype)
+        # What rounds up to the excluded bound wraps round to the other.
+        return values.where(values < high, low)
+
+    return _fill(self, draw)
 
 
 @method()

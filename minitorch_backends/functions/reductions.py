@@ -1,17 +1,26 @@
 """Sums, extremes and scans along dimensions."""
 
 import builtins
+import functools
 import math
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
 
 from minitorch_backends.backend import Axes, DType
+from minitorch_backends.backend.compose import span
 from minitorch_backends.backend.dtypes import BOOL, FLOATS, INT64, UINT8
+from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.calling import public
-from minitorch_backends.core.checks import Dims, checked_dim, reduced_dims
+from minitorch_backends.core.calling import method, public
+from minitorch_backends.core.checks import Dims, check_expands, checked_dim, checked_shape, reduced_dims
 from minitorch_backends.core.promotion import converted, floating, widened
-from minitorch_backends.core.tensor import Tensor, apply
+from minitorch_backends.core.tensor import Tensor, apply, wrap
+from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.comparison import maximum, minimum, where
+
+# A reduction converts at most this many elements at a time.
+_SLAB_ELEMENTS = 1 << 22
 
 
 class ValuesAndIndices(NamedTuple):
@@ -27,6 +36,41 @@ def _reduce(op: str, input: Tensor, axes: Axes, keepdim: bool) -> Tensor:
     return apply(op, input, axes, keepdim) if axes else apply("copy", input)
 
 
+def _by_slabs(op: str, input: Tensor, axes: Axes, convert: Callable[[Tensor], Tensor]) -> Tensor:
+    """The sum or product of `convert(input)`, with `axes` kept, which never holds all of that at once."""
+    shape = input._read().shape
+    if (count := math.prod(shape)) <= _SLAB_ELEMENTS:
+        return _reduce(op, widened(convert(input)), axes, True)
+    axis = next(axis for axis, size in enumerate(shape) if size > 1)
+    step = builtins.max(_SLAB_ELEMENTS * shape[axis] // count, 1)
+    spans = (span(shape, axis, start, builtins.min(start + step, shape[axis])) for start in range(0, shape[axis], step))
+    parts = (_by_slabs(op, apply("getitem", input, index), axes, convert) for index in spans)
+    if axis in axes:
+        return functools.reduce(operator.add if op == "sum" else operator.mul, parts)
+    return wrap(current_stack()[input._backend].concat([part._read() for part in parts], axis), input._backend)
+
+
+def _reduce_as(op: str, input: Tensor, dim: Dims, keepdim: bool, target: DType) -> Tensor:
+    """Reduce the elements as converted to `target`. Bools are counted as int64."""
+
+    def convert(part: Tensor) -> Tensor:
+        return converted(converted(part, target), counted)
+
+    value, counted = input._read(), INT64 if target == BOOL else target
+    axes = reduced_dims(op, dim, len(value.shape))
+    if value.dtype == counted == target:
+        return _reduce(op, input, axes, keepdim)
+    if math.prod(value.shape) <= _SLAB_ELEMENTS or not isinstance(keepdim, bool):
+        return _reduce(op, convert(input), axes, keepdim)
+    total = _by_slabs("sum" if op == "mean" else op, input, axes, convert)
+    total = converted(total / (input.numel() // total.numel()) if op == "mean" else total, counted)
+    return (
+        total
+        if keepdim
+        else apply("reshape", total, tuple(n for axis, n in enumerate(value.shape) if axis not in axes))
+    )
+
+
 def _total_dtype(op: str, input: Tensor, dtype: dtypes.dtype | None) -> DType:
     own = input._read().dtype
     return dtypes.numpy_dtype(op, dtype, own if own in FLOATS else INT64)
@@ -34,10 +78,7 @@ def _total_dtype(op: str, input: Tensor, dtype: dtypes.dtype | None) -> DType:
 
 def _total(op: str, input: Tensor, dim: Dims, keepdim: bool, dtype: dtypes.dtype | None) -> Tensor:
     target = _total_dtype(op, input, dtype)
-    values = converted(input, target)
-    total = _reduce(
-        op, converted(values, INT64) if target == BOOL else values, reduced_dims(op, dim, input.ndim), keepdim
-    )
+    total = _reduce_as(op, input, dim, keepdim, target)
     # Otherwise the dtype is right already, or is the wider one that autocast chose.
     return total if dtype is None else converted(total, target)
 
@@ -60,7 +101,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     target = dtypes.numpy_dtype("mean", dtype, input._read().dtype)
     if target not in FLOATS:
         raise RuntimeError(f"mean: expected a floating point tensor, got {target}. Use .float() or pass a dtype.")
-    return _reduce("mean", converted(input, target), reduced_dims("mean", dim, input.ndim), keepdim)
+    return _reduce_as("mean", input, dim, keepdim, target)
 
 
 @public
@@ -78,7 +119,7 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dt
 @public
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero."""
-    return sum(converted(input, BOOL), dim)
+    return _reduce_as("sum", input, dim, False, BOOL)
 
 
 def _truth(op: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -113,16 +154,51 @@ def _filled_axes(op: str, input: Tensor, dim: Dims) -> Axes:
     return axes
 
 
+def _extreme(op: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    """`amax` or `amin`, where the NaNs of a slice share its gradient as ties do."""
+    return _reduce(op, input, _filled_axes(op, input, dim), keepdim)
+
+
+def _spreading_nan(result: Tensor) -> Tensor:
+    """The same values, but the gradient of a NaN is NaN for its whole slice."""
+    if not isinstance(result._read(), Tagged) or not result.is_floating_point():
+        return result
+    return result * where(result.isnan(), result.detach(), 1.0)
+
+
 @public
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The largest values. Ties share the gradient."""
-    return _reduce("amax", input, _filled_axes("amax", input, dim), keepdim)
+    return _spreading_nan(_extreme("amax", input, dim, keepdim))
 
 
 @public
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The smallest values. Ties share the gradient."""
-    return _reduce("amin", input, _filled_axes("amin", input, dim), keepdim)
+    return _spreading_nan(_extreme("amin", input, dim, keepdim))
+
+
+class MinAndMax(NamedTuple):
+    """The smallest and the largest values."""
+
+    min: Tensor
+    max: Tensor
+
+
+@public
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
+    """`amin` and `amax`."""
+    return MinAndMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
+
+
+@method(complex=True)
+def sum_to_size(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
+    """Sum over the dimensions along which a tensor of this size would be broadcast."""
+    shape = checked_shape("sum_to_size", sizes if size is None else size)
+    check_expands("sum_to_size", shape, self._read().shape)
+    extra = self.ndim - len(shape)
+    axes = [axis for axis, own in enumerate(self.shape) if axis < extra or shape[axis - extra] != own]
+    return self.sum(axes, True).reshape(shape) if axes else self
 
 
 def _position(op: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -165,7 +241,9 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     """The largest element; or along `dim` the first largest and its position; or the larger of each pair."""
     if other is not None or isinstance(dim, Tensor):
         return maximum(input, dim if other is None else other)
-    return amax(input, (), keepdim) if dim is None else picked(input, dim, argmax(input, dim, True), keepdim)
+    return (
+        _extreme("amax", input, (), keepdim) if dim is None else picked(input, dim, argmax(input, dim, True), keepdim)
+    )
 
 
 @overload
@@ -179,7 +257,9 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     """The smallest element; or along `dim` the first smallest and its position; or the smaller of each pair."""
     if other is not None or isinstance(dim, Tensor):
         return minimum(input, dim if other is None else other)
-    return amin(input, (), keepdim) if dim is None else picked(input, dim, argmin(input, dim, True), keepdim)
+    return (
+        _extreme("amin", input, (), keepdim) if dim is None else picked(input, dim, argmin(input, dim, True), keepdim)
+    )
 
 
 @public

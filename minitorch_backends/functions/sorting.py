@@ -4,9 +4,10 @@ import math
 from typing import Any, Literal, overload
 
 from minitorch_backends.backend.dtypes import FLOAT32, INT32, INT64, INTEGERS
+from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, checked_dim, checked_shape
-from minitorch_backends.core.dtypes import FROM_NUMPY
+from minitorch_backends.core.dtypes import FROM_NUMPY, iinfo
 from minitorch_backends.core.promotion import Operand, as_operand, common_device, common_dtype, converted
 from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
@@ -79,14 +80,63 @@ def median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: 
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower of the middle values, or NaN if there is one. Along `dim`, its position too."""
     if dim is None:
-        if not input.numel():
-            return input.mean()
-        middle = median(input.detach().flatten(), 0).values
-        # All elements equal to the median share its gradient.
-        return where((input == middle) | input.isnan(), input, input.detach().amin()).amax()
+        return _shared(input, median(input.detach().flatten(), 0).values) if input.numel() else _no_median(input)
     largest = input.argmax(dim, True)
     middle = _ranked("median", input, dim, (input.shape[dim] - 1) // 2 if input.ndim else 0, 1, False)
     return picked(input, dim, where(input.isnan().any(dim, True), largest, middle), keepdim)
+
+
+def _no_median(input: Tensor) -> Tensor:
+    """What PyTorch gives for no elements: NaN, as an integer dtype holds that."""
+    if input.is_floating_point():
+        return input.mean()
+    return input.new_full((), iinfo(input.dtype).min if input.element_size() >= 4 else 0)
+
+
+def _shared(input: Tensor, value: Tensor) -> Tensor:
+    """`value`, which is one of the elements, such that all elements equal to it share its gradient."""
+    if not isinstance(input._read(), Tagged) or not input.is_floating_point():
+        return value
+    # Turned positive, the chosen elements cannot tie with what hides the others.
+    sign = where(value < 0, -1, value.new_ones(()))
+    return where((input == value) | (input.isnan() & value.isnan()), input * sign, -1.0).max() * sign
+
+
+@overload
+def nanmedian(input: Tensor) -> Tensor: ...
+@overload
+def nanmedian(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@public
+def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """`median` of all but NaN."""
+    if dim is None:
+        return _shared(input, nanmedian(input.detach().flatten(), 0).values) if input.numel() else _no_median(input)
+    order = _filled_order("nanmedian", input, dim)
+    middle = ((~input.isnan()).sum(dim, True) - 1).clamp_min(0) // 2
+    return picked(input, dim, order.gather(dim, middle), keepdim)
+
+
+def _filled_order(op: str, input: Tensor, dim: int) -> Tensor:
+    if not (input.shape or (1,))[checked_dim(op, dim, input.ndim)]:
+        raise IndexError(f"{op}: there is nothing to choose from along dimension {dim} of shape {list(input.shape)}")
+    return argsort(input, dim)
+
+
+@public
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The smallest of the most frequent values, and its last position."""
+    order = _filled_order("mode", input, dim)
+    if not input.ndim:
+        return picked(input, dim, order, keepdim)
+    rows = input.detach().gather(dim, order).movedim(dim, -1)
+    seen_before = arange(rows.shape[-1], device=input.device) - searchsorted(rows, rows)
+    return picked(input, dim, order.gather(dim, seen_before.argmax(-1, True).movedim(-1, dim)), keepdim)
+
+
+@public
+def msort(input: Tensor) -> Tensor:
+    """The values sorted along the first dimension."""
+    return sort(input, 0).values
 
 
 @public(method=False)
@@ -128,9 +178,11 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
 
 
 @public(method=False)
-def isin(elements: Tensor, test_elements: Operand, *, invert: bool = False) -> Tensor:
-    """Which of `elements` are among `test_elements`."""
-    if not isinstance(test_elements, Tensor):
+def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    """Which of `elements` are among `test_elements`. `assume_unique` is a promise that this has no need of."""
+    if not isinstance(elements, Tensor):
+        found = (require_tensor("isin", "test_elements", test_elements) == elements).any().bool()
+    elif not isinstance(test_elements, Tensor):
         found = elements == test_elements
     elif not test_elements.numel():
         found = elements.new_zeros(elements.shape).bool()
@@ -158,15 +210,55 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return terms.new_zeros(shape).index_add(0, index, terms)
 
 
-@public
-def unique(input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False) -> Any:
-    """The distinct values, always in order; and if asked, each element's place among them and their counts."""
-    values, order = sort(input.flatten())
-    starts = cat([values.new_ones(min(len(values), 1)).bool(), values[1:] != values[:-1]])
-    results = [values[starts]]
+def _slices(op: str, input: Tensor, dim: int | None) -> Tensor:
+    """What is compared, one along the first dimension: the slices along `dim`, or else the elements."""
+    if dim is None:
+        return input.flatten()
+    if input.size(dim) and not input.numel():
+        raise RuntimeError(f"{op}: the slices along dimension {dim} of shape {list(input.shape)} are empty")
+    return input.movedim(dim, 0)
+
+
+def _lexical_order(slices: Tensor) -> Tensor:
+    if slices.ndim == 1:
+        return argsort(slices)
+    order = arange(len(slices), device=slices.device)
+    for column in reversed(slices.detach().flatten(1).unbind(1)):
+        order = order[argsort(column[order])]
+    return order
+
+
+def _runs(input: Tensor, dim: int | None, slices: Tensor, order: Tensor | None, inverse: bool, counts: bool) -> Any:
+    """One of each run of equal `slices`, taken in `order`, and what else is asked for."""
+    slices = slices if order is None else slices.index_select(0, order)
+    differs = (slices[1:] != slices[:-1]).any(tuple(range(1, slices.ndim)))
+    starts = cat([differs.new_ones(min(len(slices), 1)), differs])
+    results = [slices[starts].movedim(0, dim or 0).contiguous()]
     groups = starts.cumsum(0) - 1
-    if return_inverse:
-        results.append(groups.scatter(0, order, groups).reshape(input.shape))
-    if return_counts:
+    if inverse:
+        places = groups if order is None else groups.scatter(0, order, groups)
+        results.append(places.reshape(input.shape) if dim is None else places)
+    if counts:
         results.append(bincount(groups))
     return tuple(results) if len(results) > 1 else results[0]
+
+
+@public
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct values or slices, always in order; and if asked, the place of each among them and their counts."""
+    slices = _slices("unique", input, dim)
+    return _runs(input, dim, slices, _lexical_order(slices), return_inverse, return_counts)
+
+
+@public(out=False)
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """As `unique`, but only neighbours merge, and the order stays."""
+    return _runs(input, dim, _slices("unique_consecutive", input, dim), None, return_inverse, return_counts)

@@ -4,11 +4,15 @@
 import math
 from typing import Any
 
+from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
-from minitorch_backends.core.checks import Dims, broadcast, reduced_dims
-from minitorch_backends.core.promotion import check_same_dtype, converted, require_float, widened
+from minitorch_backends.core.checks import Dims, broadcast, checked_dim, reduced_dims
+from minitorch_backends.core.interop import holds_everywhere
+from minitorch_backends.core.promotion import check_same_dtype, converted, floating, require_float, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.stack import current_stack, use_stack
+from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.complex_numbers import complex
 from minitorch_backends.functions.joining import cat
 
 # Pickles of the first release look for the norms here.
@@ -120,3 +124,64 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
         p_norm(part.unsqueeze(-2) - second.unsqueeze(-3), order, (last,), False) for part in first.split(rows, -2)
     ]
     return converted(cat(pieces, -2), dtype)
+
+
+@public(out=False, complex=True)
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The `p`-norm of `input - other`."""
+    return (input - other).flatten().norm(p)
+
+
+@public(in_place=True, complex=True)
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Each slice along `dim` scaled down, if need be, to a `p`-norm of `maxnorm`."""
+    if input.ndim < 2 or not p > 0 or not maxnorm >= 0:
+        raise RuntimeError(
+            f"renorm: needs 2 dimensions or more, p > 0 and maxnorm >= 0, got {list(input.shape)}, {p} and {maxnorm}"
+        )
+    x, kept = widened(input), checked_dim("renorm", dim, input.ndim)
+    norms = x.norm(p, [axis for axis in range(x.ndim) if axis != kept], True)
+    large = norms > maxnorm
+    return (x * where(large, maxnorm / (where(large, norms, 1.0) + 1e-7), 1.0)).to(input.dtype)
+
+
+def _check_weights(name: str, weights: Tensor, count: int, of_floats: bool) -> None:
+    if require_tensor("cov", name, weights).ndim > 1 or weights.numel() != count:
+        raise RuntimeError(f"cov: expected {count} {name}, one for each observation, got shape {list(weights.shape)}")
+    if weights.is_floating_point() != of_floats:
+        raise RuntimeError(f"cov: {name} must be {'floats' if of_floats else 'integers'}, got {weights.dtype}")
+    if not holds_everywhere(weights >= 0):
+        raise RuntimeError(f"cov: {name} must not be negative")
+
+
+@public(out=False, complex=True)
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """The covariances of the rows. `fweights` count how often each column was seen, and `aweights` how much it matters."""
+    if input.ndim > 2 or input.dtype is dtypes.bool:
+        raise RuntimeError(f"cov: expected numbers in at most 2 dimensions, got {input.dtype} {list(input.shape)}")
+    x = widened(input if input.ndim == 2 else input.reshape(1, input.numel())) * 1.0
+    weights = x.real.new_ones(x.shape[1])
+    for name, given in (("fweights", fweights), ("aweights", aweights)):
+        if given is not None:
+            _check_weights(name, given, x.shape[1], of_floats=name == "aweights")
+            weights = weights * given.to(weights.dtype)
+    total = weights.sum()
+    if (fweights is not None or aweights is not None) and x.shape[1] and not holds_everywhere(total != 0):
+        raise RuntimeError("cov: the weights sum to zero")
+    lost = correction if aweights is None or not correction else correction * (weights * aweights).sum() / total
+    deviation = x - (x * weights).sum(1, True) / total
+    result = deviation @ (deviation * weights).mH / (total - lost).clamp_min(0)
+    return converted(result, floating(input._read().dtype)).squeeze()
+
+
+@public(out=False, complex=True)
+def corrcoef(input: Tensor) -> Tensor:
+    """Pearson's correlations of the rows."""
+    covariances = cov(input)
+    if not covariances.ndim:
+        return covariances / covariances
+    spreads = covariances.diagonal().real.sqrt()
+    result = covariances / spreads.unsqueeze(1) / spreads
+    return complex(result.real.clamp(-1, 1), result.imag.clamp(-1, 1)) if result.is_complex() else result.clamp(-1, 1)

@@ -9,7 +9,7 @@ from typing import Any
 from minitorch_backends.backend import Axes, Layout, Shape
 from minitorch_backends.backend.compose import span, whole
 from minitorch_backends.backend.levels import without_derivatives
-from minitorch_backends.core import layouts
+from minitorch_backends.core import dtypes, layouts
 from minitorch_backends.core.aliases import alias, view_by
 from minitorch_backends.core.calling import attribute, method, public
 from minitorch_backends.core.checks import (
@@ -26,6 +26,7 @@ from minitorch_backends.core.size import Size
 from minitorch_backends.core.storage import lock, snapshot
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.memory import reinterpreted
 
 
 @public
@@ -71,8 +72,17 @@ def reshape(input: Tensor, *sizes: int | Sequence[int], shape: Sequence[int] | N
 
 
 @method()
-def view(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
-    """The same elements in another shape, never copied."""
+def view(
+    self: Tensor,
+    *sizes: int | Sequence[int] | dtypes.dtype,
+    size: Sequence[int] | None = None,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
+    """The same elements in another shape, never copied. Or the same bytes as another dtype."""
+    if len(sizes) == 1 and isinstance(sizes[0], dtypes.dtype):
+        dtype = sizes[0]
+    if dtype is not None:
+        return reinterpreted(self, dtype)
     return _reshape("view", self, as_ints("view", "size", sizes if size is None else size), False)
 
 
@@ -150,7 +160,7 @@ def permute(input: Tensor, *order: int | Sequence[int], dims: Sequence[int] | No
     return _permute(input, distinct_dims("permute", given, input.ndim))
 
 
-@public(aliases=["swapaxes"])
+@public(aliases=["swapaxes", "swapdims"])
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dimensions."""
     rank = input.ndim
@@ -183,7 +193,7 @@ def matrix_transpose(self: Tensor) -> Tensor:
     return transpose(self, -2, -1) if self.ndim else t(self)
 
 
-@public
+@public(aliases=["moveaxis"])
 def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """Move some dimensions, and keep the others in order."""
     rank = input.ndim
@@ -337,11 +347,11 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     return view_by("as_strided", input, own, layouts.diagonal(layout_of(input), *where))
 
 
-def _declare_in_place(function: Callable[..., Tensor]) -> None:
-    """Declare the `name_` form of a view that keeps every element."""
+def declare_in_place(function: Callable[..., Tensor], *aliases: str) -> None:
+    """Declare the `name_` form of a view, which makes the tensor itself show those elements."""
     op = f"{function.__name__}_"
 
-    @method(name=op)
+    @method(name=op, aliases=aliases)
     @functools.wraps(function)
     def reshaping(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = function(self, *args, **kwargs)
@@ -356,6 +366,7 @@ def _declare_in_place(function: Callable[..., Tensor]) -> None:
         return self
 
 
-for _view in (squeeze, t, transpose, unsqueeze):
-    _declare_in_place(_view)
+for _view in (squeeze, t, unsqueeze):
+    declare_in_place(_view)
+declare_in_place(transpose, "swapaxes_", "swapdims_")
 attribute("data", set_data)(detach)

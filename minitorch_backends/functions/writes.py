@@ -1,5 +1,8 @@
 """Overwriting all of a tensor's elements."""
 
+from collections.abc import Callable
+from typing import Any
+
 from minitorch_backends.core import layouts
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import check_expands
@@ -29,7 +32,7 @@ def fill_(self: Tensor, value: Tensor | float) -> Tensor:
         if value.ndim:
             raise RuntimeError(f"fill_: the value must be a 0-d tensor, got shape {list(value.shape)}")
         return copy_(self, value)
-    if self._layout is not None and layouts.repeats_elements(self._layout):
+    if self._layout is not None and layouts.is_expanded(self._layout):
         fill_(self[tuple(slice(None if stride else 1) for stride in self._layout.strides)], value)
         return self
     b, dtype = current_stack()[self._backend], self._read().dtype
@@ -42,3 +45,28 @@ def fill_(self: Tensor, value: Tensor | float) -> Tensor:
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
     return fill_(input, 0)
+
+
+@public(method=False, complex=True)
+def fill(input: Tensor, value: Tensor | float) -> Tensor:
+    """A copy with every element set to a number or a 0-d tensor."""
+    return fill_(input.clone(), value)
+
+
+def _map(op: str, function: Callable[..., Any], target: Tensor, *others: Tensor) -> Tensor:
+    if any(x.requires_grad for x in (target, *others)):
+        raise RuntimeError(f"{op}: can't be called on a tensor that requires grad. Use detach().")
+    columns = [x.expand(target.shape).flatten().tolist() for x in (target, *others)]
+    return copy_(target, target.new_tensor(list(map(function, *columns))).view(target.shape))
+
+
+@method(complex=True)
+def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    """Replace each element by what a Python function makes of it."""
+    return _map("apply_", callable, self)
+
+
+@method(complex=True)
+def map_(self: Tensor, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Tensor:
+    """Replace each element by what a Python function makes of it and of that of `tensor`."""
+    return _map("map_", callable, self, require_tensor("map_", "tensor", tensor))

@@ -1,11 +1,14 @@
 """Gradients of ops that move elements about."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from minitorch_backends.backend import Backend, Layout, Shape, Wanted
 from minitorch_backends.backend.compose import inverse, kept, narrow
+from minitorch_backends.backend.indexing import positions
 from minitorch_backends.backend.levels import Level
+from minitorch_backends.backend.overlap import overlaps
 from minitorch_backends.tape.graph import Node, Step
 from minitorch_backends.tape.plans import rule
 from minitorch_backends.tape.regions import Erase, Patch
@@ -15,10 +18,12 @@ def _zeros(b: Backend[Any], shape: Shape, g: Any) -> Any:
     return b.full(shape, 0.0, g.dtype)
 
 
-def _as_strided(b: Backend[Any], g: Any, layout: Layout) -> Patch:
+def _as_strided(b: Backend[Any], g: Any, layout: Layout, x_shape: Shape) -> Any:
     repeated = tuple(axis for axis, stride in enumerate(layout.strides) if stride == 0 and layout.shape[axis] > 1)
     if repeated:
         g, layout = b.sum(g, repeated, True), layout._replace(shape=kept(layout.shape, repeated))
+    if overlaps(layout.shape, layout.strides):
+        return b.reshape(b.index_add(_zeros(b, (math.prod(x_shape),), g), 0, positions(b, layout), g, True), x_shape)
     return Patch(layout, g)
 
 

@@ -1,0 +1,45 @@
+"""Small questions about tensors and dtypes."""
+
+from minitorch_backends.core import dtypes
+from minitorch_backends.core.calling import attribute, constant, public
+from minitorch_backends.core.promotion import kind
+from minitorch_backends.core.tensor import Tensor, require_tensor
+
+newaxis = None
+constant("newaxis", newaxis)
+
+
+@public(out=False, complex=True)
+def is_nonzero(input: Tensor) -> bool:
+    """The truth of the only element."""
+    return bool(input)
+
+
+@public(out=False, complex=True)
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the shapes are equal."""
+    return input.shape == require_tensor("is_same_size", "other", other).shape
+
+
+@public(out=False, complex=True)
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype has negative numbers."""
+    return input.dtype.is_signed
+
+
+@public(out=False, complex=True)
+def get_device(input: Tensor) -> int:
+    """The number of the GPU, or -1 on the host."""
+    return (input.device.index or 0) if input.is_cuda else -1
+
+
+@public(method=False, out=False, complex=True)
+def can_cast(from_: dtypes.dtype, to: dtypes.dtype) -> bool:
+    """Whether a result of one dtype may be written to a tensor of another."""
+    return kind(dtypes.numpy_dtype("can_cast", from_)) <= kind(dtypes.numpy_dtype("can_cast", to))
+
+
+@attribute()
+def itemsize(self: Tensor) -> int:
+    """The size of one element in bytes."""
+    return self.element_size()
