@@ -36,7 +36,7 @@ def _operands(op: str, input: Any, other: Any) -> tuple[list[Operand], DType]:
 def _numbers(op: str, input: Any, other: Any) -> tuple[list[Operand], DType]:
     operands, dtype = _operands(op, input, other)
     if dtype == BOOL:
-        raise RuntimeError(f"{op}: not supported for two bool operands")
+        raise NotImplementedError(f"{op}: not supported for two bool operands")
     return operands, dtype
 
 

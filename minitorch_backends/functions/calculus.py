@@ -79,7 +79,7 @@ def gradient(
     spacings = spacing if isinstance(spacing, Sequence) else [1 if spacing is None else spacing] * len(axes)
     if len(spacings) != len(axes) or edge_order not in (1, 2) or input.dtype in (dtypes.uint8, dtypes.bool):
         raise RuntimeError(
-            f"gradient: needs signed numbers, a spacing for each of {len(axes)} dimensions and an edge_order of 1 or 2, "
+            f"gradient: needs signed numbers, {len(axes)} spacings and an edge_order of 1 or 2, "
             f"got {input.dtype}, {len(spacings)} and {edge_order}"
         )
     return tuple(_derivative(input, axis, step, edge_order) for axis, step in zip(axes, spacings, strict=True))

@@ -9,7 +9,8 @@ from minitorch_backends.backend.levels import without_derivatives
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.interop import _lent, from_dlpack, host_values, numpy_tensor
+from minitorch_backends.core.dlpack import from_dlpack
+from minitorch_backends.core.host import host_values, lent, numpy_tensor
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
 from minitorch_backends.core.updates import StandIn
 from minitorch_backends.functions.creation import as_tensor, tensor
@@ -49,7 +50,7 @@ def data_ptr(self: Tensor) -> int:
     device = self._backend
     if not self.numel() or device.device_type == "meta":
         return 0
-    memory = _lent("data_ptr", self)
+    memory = lent("data_ptr", self)
     if device.shares_host_memory:
         start: int = device.to_numpy(memory).ctypes.data
     elif hasattr(memory, "__cuda_array_interface__"):

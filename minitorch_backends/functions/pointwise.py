@@ -41,7 +41,7 @@ def _of_floats(op: str, doc: str, *aliases: str) -> Unary:
 def _on_numbers(op: str, input: Tensor, keeps_integers: bool) -> Tensor:
     dtype = input._read().dtype
     if dtype == BOOL:
-        raise RuntimeError(f"{op}: not supported for a bool tensor. To invert a mask, use ~.")
+        raise NotImplementedError(f"{op}: not supported for a bool tensor. To invert a mask, use ~.")
     return apply("copy" if keeps_integers and dtype not in FLOATS else op, input)
 
 

@@ -138,7 +138,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
 
 
 def _log_factorial_ratio(top: Tensor, bottom: Tensor) -> Tensor:
-    """`log(top! / bottom!)`. Where both are huge their logarithms would cancel, and the midpoint rule is exact enough."""
+    """`log(top! / bottom!)`. Where both are huge their logarithms would cancel, and the midpoint rule will do."""
     return where(
         top < _HUGE, _log_factorial(top) - _log_factorial(bottom), (top - bottom) * ((top + bottom + 1) / 2).log()
     )

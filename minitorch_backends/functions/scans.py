@@ -16,7 +16,7 @@ Combine = Callable[[Tensor, Tensor], Tensor]
 
 
 def running(combine: Combine, x: Tensor, axis: int, groups: Tensor | None = None) -> Tensor:
-    """An associative function of each element and all before it, by doubling its reach. It starts anew in each group."""
+    """An associative function of each element and all before it, by doubling its reach. Each group starts anew."""
     size, reach = x.shape[axis], 1
     while reach < size:
         later = x.narrow(axis, reach, size - reach)

@@ -158,7 +158,7 @@ def _check_weights(name: str, weights: Tensor, count: int, of_floats: bool) -> N
 def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:
-    """The covariances of the rows. `fweights` count how often each column was seen, and `aweights` how much it matters."""
+    """The covariances of the rows. `fweights` say how often each column was seen, and `aweights` its importance."""
     if input.ndim > 2 or input.dtype is dtypes.bool:
         raise RuntimeError(f"cov: expected numbers in at most 2 dimensions, got {input.dtype} {list(input.shape)}")
     x = widened(input if input.ndim == 2 else input.reshape(1, input.numel())) * 1.0

@@ -161,7 +161,7 @@ def set_(
     size: Sequence[int] | None = None,
     stride: Sequence[int] | None = None,
 ) -> Tensor:
-    """Share the storage of `source`, as it shows it or with the size and strides given. With no source, become empty."""
+    """Share the storage of `source`, as it shows it or with the size and strides given. With none, become empty."""
     source = self.new_zeros(0) if source is None else require_tensor("set_", "source", source)
     common_device("set_", self, source)
     if source.dtype != self.dtype:

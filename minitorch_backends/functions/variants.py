@@ -13,8 +13,8 @@ _COPIED = """
     unsqueeze view view_as_complex view_as_real
 """
 _UNARY = """
-    abs acos asin atan ceil cos cosh erf exp expm1 floor frac log log10 log1p log2 neg reciprocal round rsqrt sigmoid sin
-    sinh sqrt tan tanh trunc
+    abs acos asin atan ceil cos cosh erf exp expm1 floor frac log log10 log1p log2 neg reciprocal round rsqrt sigmoid
+    sin sinh sqrt tan tanh trunc
 """
 _WRITING = """
     acosh addmv arccos arccosh arcsin arcsinh arctan arctanh as_strided asinh atanh clamp clamp_max clamp_min clip

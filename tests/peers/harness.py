@@ -1,5 +1,7 @@
 """Runs one function here and in PyTorch, and compares shape, dtype, value and gradient."""
 
+import re
+import types
 import warnings
 
 import numpy as np
@@ -93,12 +95,73 @@ def compare(function, *arrays, grad=True, strided=False, tolerance=None):
         assert_same(ours, theirs, what, tolerance)
 
 
+class _InFloat64(torch.overrides.TorchFunctionMode):
+    """Runs again in float64 what PyTorch refuses."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        try:
+            return func(*args, **kwargs or {})
+        except RuntimeError:
+            return func(*(x.double() if isinstance(x, torch.Tensor) else x for x in args), **kwargs or {})
+
+
+def _in_float64(function, tensors):
+    with _InFloat64():
+        return function(torch, *tensors)
+
+
+def _by_numpy(function, tensors):
+    def lower_median(x, axis, keepdims):
+        return np.quantile(x, 0.5, axis, method="lower", keepdims=keepdims) if x.size else np.nan
+
+    def over_dims(reduce):
+        def reduced(x, dim=None, keepdim=False):
+            return torch.tensor(reduce(as_array(x), axis=dim if x.ndim else None, keepdims=keepdim))
+
+        return reduced
+
+    logsumexp = lambda x, **where: np.log(np.exp(x).sum(**where))
+    table = {"prod": np.prod, "max": np.max, "min": np.min, "median": lower_median, "logsumexp": logsumexp}
+    with np.errstate(divide="ignore"):
+        return function(types.SimpleNamespace(**{name: over_dims(f) for name, f in table.items()}), *tensors)
+
+
+ACCEPTED = {
+    # PyTorch lacks a kernel for the dtype, or forbids it, though the answer is plain.
+    r'"(frac_cpu|logaddexp_cpu|median_out|pow)" not implemented for': _in_float64,
+    r"arg(max|min)\(\): does not support bool input": _in_float64,
+    r"nanmean\(\): expected input to have floating point": _in_float64,
+    # These take `dim=None`, and `prod` several dimensions, as the other reductions do.
+    r"(logsumexp|median|prod)\(\): argument 'dim' must be .* not NoneType": _by_numpy,
+    r"(max|min|prod)\(\) received an invalid combination of arguments - got .*dim=(NoneType|tuple)": _by_numpy,
+}
+"""PyTorch's refusals of what the first release answered rightly, and where the right values come from."""
+WITHOUT_DERIVATIVE = r"derivative for (aten::(floor_divide_?|remainder)|'inplace version of atanh') is not implemented"
+"""PyTorch has the value and no gradient. Ours are checked against finite differences with the backends' cases."""
+
+
+def _check_refusal(function, arrays, strided, refusal):
+    reference = next((found for pattern, found in ACCEPTED.items() if re.search(pattern, str(refusal))), None)
+    try:
+        got = _run(mt, function, arrays, False, strided)[0]
+    except ERRORS as error:
+        assert reference or isinstance(error, type(refusal)), f"PyTorch raises {refusal!r}, and we {error!r}"
+        return
+    assert reference, f"PyTorch raises {refusal!r}, and we return {got!r}"
+    want = reference(function, [_input(torch, array, False, False) for array in arrays])
+    for ours, theirs in zip(_tensors(mt, got), _tensors(torch, want), strict=True):
+        assert_same(ours.double(), theirs.double(), tolerance=TOLERANCES["float32"])
+
+
 def compare_if_defined(function, *arrays, **options):
-    """As `compare`, for sweeps that include inputs on which PyTorch has no answer. Returns whether it had one."""
+    """As `compare`, for sweeps with inputs that PyTorch refuses. So must we, unless `ACCEPTED`. False if it does."""
     try:
         _run(torch, function, arrays, options.get("grad", True), False)
-    except ERRORS:
-        return False
+    except ERRORS as refusal:
+        if not re.search(WITHOUT_DERIVATIVE, str(refusal)):
+            _check_refusal(function, arrays, options.get("strided", False), refusal)
+            return False
+        options["grad"] = False
     compare(function, *arrays, **options)
     return True
 
