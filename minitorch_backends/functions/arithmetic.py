@@ -6,7 +6,7 @@ from typing import Any
 
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS, HALVES
-from minitorch_backends.core.calling import public
+from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.dtypes import FROM_NUMPY
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import (
@@ -104,10 +104,16 @@ def mul(input: Operand, other: Operand) -> Tensor:
     return _mul(input, other)
 
 
-@public(in_place=True, operator="truediv", elementwise="div")
+@public(aliases=["__div__"], in_place=True, operator="truediv", elementwise="div")
 def true_divide(input: Operand, other: Operand) -> Tensor:
     """`input / other`, in floats."""
     return _div(input, other)
+
+
+@method(name="__rdiv__", complex=True)
+def reflected_div(self: Tensor, other: Operand) -> Tensor:
+    """`other / self`."""
+    return true_divide(other, self)
 
 
 def _is_known_to_hold_zero(divisor: Operand) -> bool:

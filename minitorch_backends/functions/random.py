@@ -249,6 +249,12 @@ def normal(
     return (noise * std + mean).detach().requires_grad_(options.get("requires_grad", False))
 
 
+def with_zero_gradient(values: Tensor, parameter: Tensor) -> Tensor:
+    """Drawn values in the dtype of a parameter, and in its graph, as PyTorch has them."""
+    values = values.to(parameter.dtype)
+    return values + parameter.sign() * 0 if parameter.requires_grad else values
+
+
 def _coin_flips(op: str, like: Tensor, p: Tensor | float, generator: Generator | None) -> Tensor:
     if not (holds_everywhere((p >= 0) & (p <= 1)) if isinstance(p, Tensor) else 0 <= p <= 1):
         raise RuntimeError(f"{op}: expected probabilities between 0 and 1, got {p}")
@@ -260,7 +266,7 @@ def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | N
     """1 with the probabilities in `input`, or with probability `p`, and otherwise 0."""
     if p is None:
         require_float("bernoulli", input)
-    return _coin_flips("bernoulli", input, input if p is None else p, generator).to(input.dtype)
+    return with_zero_gradient(_coin_flips("bernoulli", input, input if p is None else p, generator), input)
 
 
 @public

@@ -9,7 +9,7 @@ from minitorch_backends.core.interop import holds_everywhere, untagged
 from minitorch_backends.core.promotion import check_same_dtype, require_float
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.comparison import where
-from minitorch_backends.functions.random import Generator, rand_like, randn_like
+from minitorch_backends.functions.random import Generator, rand_like, randn_like, with_zero_gradient
 from minitorch_backends.functions.views import broadcast_tensors
 
 # Below this mean, counting up from zero is quick, and Hörmann's envelopes do not hold.
@@ -82,10 +82,6 @@ def _by_rejection(
     return result
 
 
-def _with_zero_gradient(values: Tensor, *parameters: Tensor) -> Tensor:
-    return sum((x.sign() * 0 for x in parameters), values.to(parameters[0].dtype))
-
-
 @public(method=False, out=False)
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Poisson counts with the rates in `input`."""
@@ -100,7 +96,7 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
         large + 0.43, 0.02483 * b - 0.059, b, lambda k: k * log_rate - large - _log_factorial(k) - log_height, generator
     )
     few = _counted_up((-small).exp(), lambda k: small / k, generator)
-    return _with_zero_gradient(where(rate < _SMALL_MEAN, few, _stretched(many, large, large, rate, rate)), input)
+    return with_zero_gradient(where(rate < _SMALL_MEAN, few, _stretched(many, large, large, rate, rate)), input)
 
 
 def _stretched(counts: Tensor, mean: Tensor, variance: Tensor, true_mean: Tensor, true_variance: Tensor) -> Tensor:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from minitorch_backends.backend.dtypes import FLOAT64
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import checked_dim
-from minitorch_backends.core.promotion import converted, require_float, widened
+from minitorch_backends.core.promotion import converted, require_float
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.arithmetic import logaddexp
 from minitorch_backends.functions.comparison import maximum, minimum, where
@@ -56,4 +57,5 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     dtype, axis = require_float("logcumsumexp", input), checked_dim("logcumsumexp", dim, input.ndim)
     if not input.ndim or input.shape[axis] < 2:
         return input.clone()
-    return converted(running(logaddexp, widened(input), axis), dtype)
+    # Each round would lose digits of the differences between large values, on which the gradient depends.
+    return converted(running(logaddexp, converted(input, FLOAT64), axis), dtype)
