@@ -257,7 +257,7 @@ def arange(
     maker = Maker("arange", options, INT64 if whole else None)
     finite = all(map(math.isfinite, numbers))
     if maker.dtype in INTEGERS and abs(gap) < 1 and gap:
-        raise _ZeroStepError(f"arange: a step of {gap} is zero as {maker.dtype}")
+        raise _ZeroStepError(f"arange: cannot count in steps of {gap} as {maker.dtype}")
     if not finite or gap == 0 or (last - first) * gap < 0 or maker.dtype == BOOL:
         raise RuntimeError(f"arange: cannot count from {first} to {last} in steps of {gap} as {maker.dtype}")
     if maker.dtype == INT64:
