@@ -1,8 +1,7 @@
 """Fourier transforms on several threads."""
 
-from minitorch_backends.backend import spectral
 from minitorch_backends.backend.dtypes import HALVES
-from minitorch_backends.backend.spectral import Scaling, scipy_fft
+from minitorch_backends.backend.spectral import Scaling, complex_to_complex, complex_to_real, real_to_complex
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend
 from minitorch_backends.cpu.threads import chunks_for, get_num_threads
 
@@ -17,17 +16,14 @@ class SpectralKernels(NumpyBackend):
     def fft(self, x: HostArray, rank: int, inverse: bool, scaling: Scaling, /) -> HostArray:
         if x.dtype in HALVES:
             return super().fft(x, rank, inverse, scaling)
-        out: HostArray = spectral.complex_to_complex(scipy_fft(), x, rank, inverse, scaling, workers=_workers(x))
-        return out
+        return complex_to_complex(x, rank, inverse, scaling, _workers(x))
 
     def rfft(self, x: HostArray, rank: int, onesided: bool, scaling: Scaling, /) -> HostArray:
         if x.dtype in HALVES:
             return super().rfft(x, rank, onesided, scaling)
-        out: HostArray = spectral.real_to_complex(scipy_fft(), x, rank, onesided, scaling, workers=_workers(x))
-        return out
+        return real_to_complex(x, rank, onesided, scaling, _workers(x))
 
     def irfft(self, x: HostArray, rank: int, size: int, scaling: Scaling, /) -> HostArray:
         if x.dtype in HALVES:
             return super().irfft(x, rank, size, scaling)
-        out: HostArray = spectral.complex_to_real(scipy_fft(), x, rank, size, scaling, workers=_workers(x))
-        return out
+        return complex_to_real(x, rank, size, scaling, _workers(x))

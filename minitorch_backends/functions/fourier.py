@@ -1,5 +1,6 @@
 """The functions of `fft`."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Unpack
 
@@ -43,7 +44,7 @@ def _scaling(op: str, norm: str | None, is_inverse: bool) -> Scaling:
     return "root" if norm == "ortho" else "size" if is_inverse != (norm == "forward") else "none"
 
 
-def _axes(op: str, rank: int, dim: Dims, count: int | None) -> Axes:
+def _axes(op: str, rank: int, dim: Axes | None, count: int | None) -> Axes:
     """The axes to transform, when `count` sizes are given."""
     if dim is None:
         if count is not None and count > rank:
@@ -51,7 +52,7 @@ def _axes(op: str, rank: int, dim: Dims, count: int | None) -> Axes:
         return tuple(range(0 if count is None else rank - count, rank))
     axes = distinct_dims(op, dim, rank)
     if axes and not rank:
-        raise IndexError(f"{op}: dim is {dim}, but the tensor has no dimensions")
+        raise IndexError(f"{op}: dim is {list(dim)}, but the tensor has no dimensions")
     if count is not None and count != len(axes):
         raise RuntimeError(f"{op}: s and dim must have the same length, got {count} and {len(axes)}")
     return axes
@@ -79,45 +80,66 @@ def _permuted(b: Backend[Any], x: Any, order: Axes) -> Any:
     return x if order == tuple(sorted(order)) else b.permute(x, (*order, *range(len(order), len(x.shape))))
 
 
-def _transform(op: str, kind: Transform, input: Tensor, s: Dims, dim: Dims, norm: str | None) -> Tensor:
-    shape, is_complex, to_real = input.shape, input.is_complex(), kind.real == "result"
-    wanted = None if s is None else as_ints(op, "s", s)
-    axes, scaling = (
-        _axes(op, len(shape), dim, None if wanted is None else len(wanted)),
-        _scaling(op, norm, kind.inverse),
-    )
+class _Plan(NamedTuple):
+    """The checked arguments of a call."""
+
+    axes: Axes
+    sizes: Shape
+    """How many points the signal has along each axis."""
+    read: Shape
+    """How many values of the input that takes."""
+    order: Axes
+    """The permutation that puts `axes` last."""
+    back: Axes
+    scaling: Scaling
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(op: str, kind: Transform, shape: Shape, s: Shape | None, dim: Axes | None, norm: str | None) -> _Plan:
+    axes, to_real = _axes(op, len(shape), dim, None if s is None else len(s)), kind.real == "result"
     if kind.real and not axes:
         raise RuntimeError(f"{op}: must transform at least one dimension")
-    if kind.real == "input" and is_complex:
-        raise RuntimeError(f"{op}: expected a real tensor, got {input.dtype}")
     natural = [2 * (shape[axis] - 1) if to_real and axis == axes[-1] else shape[axis] for axis in axes]
-    sizes = tuple(own if size == -1 else size for size, own in zip(wanted or natural, natural, strict=True))
+    sizes = tuple(own if size == -1 else size for size, own in zip(s or natural, natural, strict=True))
     if min(sizes, default=1) < 1:
         raise RuntimeError(f"{op}: invalid number of data points ({min(sizes)})")
-    checked_shape(op, [*sizes, *(size for axis, size in enumerate(shape) if axis not in axes)])
+    batch = [axis for axis in range(len(shape)) if axis not in axes]
+    checked_shape(op, [*(shape[axis] for axis in batch), *sizes])
+    read, order = (*sizes[:-1], sizes[-1] // 2 + 1) if to_real else sizes, (*batch, *axes)
+    return _Plan(axes, sizes, read, order, inverse(order), _scaling(op, norm, kind.inverse))
 
+
+def _transform(op: str, kind: Transform, input: Tensor, s: Shape | None, dim: Axes | None, norm: str | None) -> Tensor:
+    axes, sizes, read, order, back, scaling = _plan(op, kind, input._read().shape, s, dim, norm)
+    is_complex, to_real, device = input.is_complex(), kind.real == "result", input._backend
+    if kind.real == "input" and is_complex:
+        raise RuntimeError(f"{op}: expected a real tensor, got {input.dtype}")
     # The ops on real values each have one sign of the exponent. Conjugating the complex side gives the other.
     x = (resolved(input, to_real and not kind.inverse) if is_complex else _as_floats(op, input))._read()
-    device, rank = input._backend, len(axes)
-    b, order = current_stack()[device], (*(axis for axis in range(len(shape)) if axis not in axes), *axes)
+    b = current_stack()[device]
     if not is_complex and (to_real or not axes):
-        x, is_complex = stack(b, [x, b.full(x.shape, 0.0, x.dtype)], len(shape)), True
-    x = _permuted(b, _resized(b, x, axes, (*sizes[:-1], sizes[-1] // 2 + 1) if to_real else sizes), order)
+        x, is_complex = stack(b, [x, b.full(x.shape, 0.0, x.dtype)], len(order)), True
+    x = _permuted(b, _resized(b, x, axes, read), order)
     if to_real:
-        return wrap(_permuted(b, b.irfft(x, rank, sizes[-1], scaling), inverse(order)), device)
+        return wrap(_permuted(b, b.irfft(x, len(axes), sizes[-1], scaling), back), device)
     if is_complex:
-        x = b.fft(x, rank, kind.inverse, scaling) if axes else b.copy(x)
+        x = b.fft(x, len(axes), kind.inverse, scaling) if axes else b.copy(x)
     else:
-        x = b.rfft(x, rank, kind.real == "input", scaling)
-    result = complex_tensor(wrap(_permuted(b, x, inverse(order)), device))
+        x = b.rfft(x, len(axes), kind.real == "input", scaling)
+    result = complex_tensor(wrap(_permuted(b, x, back), device))
     return complex_tensor(resolved(result, True)) if kind.inverse and not is_complex else result
+
+
+def _given(op: str, name: str, values: Dims) -> tuple[int, ...] | None:
+    return None if values is None else as_ints(op, name, values)
 
 
 def transform(family: str, input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The transform of that name in `TRANSFORMS`, along one dimension."""
-    if n is not None and as_int(family, "n", n) < 1:
-        raise RuntimeError(f"{family}: invalid number of data points ({n})")
-    return _transform(family, TRANSFORMS[family], input, n, as_int(family, "dim", dim), norm)
+    sizes = None if n is None else (as_int(family, "n", n),)
+    if sizes == (-1,):
+        raise RuntimeError(f"{family}: invalid number of data points (-1)")
+    return _transform(family, TRANSFORMS[family], input, sizes, (as_int(family, "dim", dim),), norm)
 
 
 def _declare_family(family: str, kind: Transform) -> None:
@@ -125,10 +147,12 @@ def _declare_family(family: str, kind: Transform) -> None:
         return transform(family, input, n, dim, norm)
 
     def plane(input: Tensor, s: Dims = None, dim: Sequence[int] = (-2, -1), norm: str | None = None) -> Tensor:
-        return _transform(f"{family}2", kind, input, s, as_ints(f"{family}2", "dim", dim), norm)
+        op = f"{family}2"
+        return _transform(op, kind, input, _given(op, "s", s), as_ints(op, "dim", dim), norm)
 
     def space(input: Tensor, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Tensor:
-        return _transform(f"{family}n", kind, input, s, dim, norm)
+        op = f"{family}n"
+        return _transform(op, kind, input, _given(op, "s", s), _given(op, "dim", dim), norm)
 
     forms: list[tuple[Callable[..., Tensor], str, str]] = [
         (line, "", "one dimension of `n` points"),
