@@ -8,6 +8,7 @@ from minitorch_backends.backend import OPS, Decorator, dtypes
 from minitorch_backends.cpu import CpuBackend
 from minitorch_backends.testing import check_values
 from minitorch_backends.transforms.fusion import FusionBackend
+from tests.release.first.numpy_backend import NumpyBackend as FirstBackend
 
 
 def fusing(inner):
@@ -22,6 +23,14 @@ def chain(backend):
 def test_without_an_engine_the_ops_run_one_by_one():
     check_values("fusion(numpy)", "add", "pow", "astype", "isnan", "sum", "mean", "full_like", large=False)
     assert chain(fusing("numpy")) == chain(fusing(fusing("cpu"))) == ([3, 9, 15], 5000)
+
+
+def test_a_backend_of_the_first_release_is_not_asked_for_an_engine():
+    class Helped(FirstBackend):
+        def elementwise_engine(self):
+            pytest.fail("that is no hook")
+
+    assert chain(fusing(FirstBackend())) == chain(fusing(Helped())) == ([3, 9, 15], 5000)
 
 
 def test_a_decorator_sees_every_op():
