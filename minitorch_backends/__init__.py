@@ -100,6 +100,23 @@ BFloat16Tensor = _tensor_type(bfloat16)
 FloatTensor = _tensor_type(float32)
 DoubleTensor = _tensor_type(float64)
 
+_SAME_AS_IN_NN = (
+    "adaptive_avg_pool1d", "avg_pool1d", "bilinear", "celu", "celu_", "channel_shuffle", "conv1d", "conv2d", "conv3d",
+    "conv_tbc", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "cosine_similarity", "hardshrink",
+    "max_pool1d", "max_pool1d_with_indices", "max_pool2d", "max_pool3d", "native_channel_shuffle", "pairwise_distance",
+    "pdist", "pixel_shuffle", "pixel_unshuffle", "prelu", "relu_", "rms_norm", "rrelu_", "selu", "selu_", "threshold",
+    "threshold_",
+)  # fmt: skip
+_DOUBLES_OF_NN = (
+    "adaptive_max_pool1d", "affine_grid_generator", "alpha_dropout", "alpha_dropout_", "batch_norm",
+    "binary_cross_entropy_with_logits", "constant_pad_nd", "convolution", "cosine_embedding_loss", "ctc_loss",
+    "dropout", "dropout_", "embedding", "embedding_bag", "feature_alpha_dropout", "feature_alpha_dropout_",
+    "feature_dropout", "feature_dropout_", "grid_sampler", "grid_sampler_2d", "grid_sampler_3d", "group_norm",
+    "gru_cell", "hinge_embedding_loss", "instance_norm", "kl_div", "layer_norm", "lstm_cell", "margin_ranking_loss",
+    "native_batch_norm", "native_group_norm", "native_layer_norm", "poisson_nll_loss", "rnn_relu_cell", "rnn_tanh_cell",
+    "rrelu", "triplet_margin_loss",
+)  # fmt: skip
+
 # These load on first use, so that importing the package loads neither Numba nor CUDA.
 _LAZY_NAMES = {
     "CpuBackend": "cpu",
@@ -112,6 +129,8 @@ _LAZY_NAMES = {
     "vmap": "func",
     "save": "serialization",
     "load": "serialization",
+    **dict.fromkeys(_SAME_AS_IN_NN, "nn.functional"),
+    **dict.fromkeys(_DOUBLES_OF_NN, "nn.doubles"),
 }
 
 _SUBMODULES = (

@@ -1,19 +1,25 @@
 """Initial values for parameters. Each function fills a tensor in place, unrecorded, and returns it."""
 
+import functools
 import math
+import warnings
+from collections.abc import Callable
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
-from minitorch_backends.functions.creation import eye
+from minitorch_backends.functions import creation
 from minitorch_backends.functions.random import Generator, rand, randn
 
 __all__ = [
-    "calculate_gain", "constant_", "dirac_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_",
-    "orthogonal_", "trunc_normal_", "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
+    "calculate_gain", "constant", "constant_", "dirac", "dirac_", "eye", "eye_", "kaiming_normal", "kaiming_normal_",
+    "kaiming_uniform", "kaiming_uniform_", "normal", "normal_", "ones_", "orthogonal", "orthogonal_", "sparse",
+    "sparse_", "trunc_normal_", "uniform", "uniform_", "xavier_normal", "xavier_normal_", "xavier_uniform",
+    "xavier_uniform_", "zeros_",
 ]  # fmt: skip
 
 _GAINS = {
@@ -61,7 +67,7 @@ def trunc_normal_(
     """Normal values, given that they lie between `a` and `b`."""
     if not a <= b:
         raise ValueError(f"trunc_normal_: expected a <= b, got {a} and {b}")
-    if tensor.device.type == "meta":
+    if tensor.is_meta:
         return tensor
     outside = (normal_(tensor, mean, std, generator) < a) | (tensor > b)
     if count := int(outside.sum()):
@@ -96,7 +102,7 @@ def eye_(tensor: Tensor) -> Tensor:
     """The identity matrix."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_: expected 2 dimensions, got shape {list(tensor.shape)}")
-    return tensor.copy_(eye(*tensor.shape, device=tensor.device))
+    return tensor.copy_(creation.eye(*tensor.shape, device=tensor.device))
 
 
 @no_grad()
@@ -106,7 +112,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
         raise ValueError(f"dirac_: expected a convolution weight for {groups} groups, got shape {list(tensor.shape)}")
     outputs, inputs, *kernel = tensor.shape
     centre = zeros_(tensor)[(..., *(size // 2 for size in kernel))]
-    centre.copy_(eye(outputs // groups, inputs, device=tensor.device).repeat(groups, 1))
+    centre.copy_(creation.eye(outputs // groups, inputs, device=tensor.device).repeat(groups, 1))
     return tensor
 
 
@@ -125,11 +131,15 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | Non
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
 
-def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
     if mode.lower() not in fans:
         raise ValueError(f"init: mode must be 'fan_in' or 'fan_out', got {mode!r}")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(fans[mode.lower()] or 1)
+    return fans[mode.lower()]
+
+
+def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, slope) / math.sqrt(_calculate_correct_fan(tensor, mode) or 1)
 
 
 def kaiming_uniform_(
@@ -154,7 +164,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     """A random matrix with orthonormal rows or columns, times `gain`. Later dimensions count as columns."""
     if tensor.ndim < 2:
         raise ValueError(f"orthogonal_: expected at least 2 dimensions, got shape {list(tensor.shape)}")
-    if tensor.device.type == "meta":
+    if tensor.is_meta:
         return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
     tall = randn(
@@ -164,3 +174,27 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     # QR leaves each column's sign to the algorithm. Fixing it makes every orthogonal matrix equally likely.
     basis = basis * np.sign(np.diagonal(triangle)) * gain
     return tensor.copy_(tensor.new_tensor(basis.T if rows < columns else basis).reshape(tensor.shape))
+
+
+@no_grad()
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Normal values, with a share of `sparsity` of each column set to zero."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_: expected 2 dimensions, got shape {list(tensor.shape)}")
+    ranks = rand(tensor.shape, generator=generator, dtype=dtypes.float64, device=tensor.device).argsort(0)
+    return normal_(tensor, 0.0, std, generator).masked_fill_(ranks < math.ceil(sparsity * len(tensor)), 0.0)
+
+
+def _old_name(fill: Any) -> Callable[..., Tensor]:
+    @functools.wraps(fill)
+    def old(*args: Any, **kwargs: Any) -> Any:
+        warnings.warn(f"init.{old.__name__} is deprecated. Use init.{fill.__name__}.", FutureWarning, stacklevel=2)
+        return fill(*args, **kwargs)
+
+    old.__name__ = old.__qualname__ = fill.__name__.removesuffix("_")
+    return old
+
+
+uniform, normal, constant, eye, dirac = map(_old_name, (uniform_, normal_, constant_, eye_, dirac_))
+xavier_uniform, xavier_normal, orthogonal = map(_old_name, (xavier_uniform_, xavier_normal_, orthogonal_))
+kaiming_uniform, kaiming_normal, sparse = map(_old_name, (kaiming_uniform_, kaiming_normal_, sparse_))

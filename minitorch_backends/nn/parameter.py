@@ -1,12 +1,15 @@
 """Tensors that a module registers when they are assigned to it."""
 
-from typing import Self, cast
+from collections.abc import Sequence
+from typing import Any, ClassVar, NoReturn, Self, TypeGuard, cast
 
+from minitorch_backends.core import dtypes
+from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.creation import empty
 
-__all__ = ["Parameter"]
+__all__ = ["Parameter", "UninitializedBuffer", "UninitializedParameter", "UninitializedTensorMixin", "is_lazy"]
 
 
 class Parameter(Tensor):
@@ -18,3 +21,84 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+def _from_stand_in(name: str) -> Any:
+    return property(lambda self: getattr(self._stand_in, name))
+
+
+def _converting(name: str) -> Any:
+    def convert(self: "UninitializedTensorMixin", *args: Any, **kwargs: Any) -> Any:
+        like = getattr(self.data, name)(*args, **kwargs)
+        return type(self)(self.requires_grad and like.is_floating_point(), like.device, like.dtype)
+
+    return convert
+
+
+class UninitializedTensorMixin(Tensor):
+    """A tensor that has a device and a dtype, but no shape or values until `materialize`."""
+
+    cls_to_become: ClassVar[type[Tensor]] = Tensor
+    _stand_in: Tensor
+    """An empty tensor that holds all that is known."""
+
+    def __new__(cls, requires_grad: bool = False, device: DeviceLike = None, dtype: dtypes.dtype | None = None) -> Self:
+        self: Self = as_subclass(empty(0, device=device, dtype=dtype), cls)
+        self._stand_in, self._value = empty(0, device=device, dtype=dtype, requires_grad=requires_grad), None
+        return self
+
+    def materialize(self, shape: Sequence[int], device: DeviceLike = None, dtype: dtypes.dtype | None = None) -> None:
+        """Become an ordinary tensor or parameter, yet to be filled. Whoever holds this one then holds that."""
+        fresh, wants_grad = self._stand_in.new_empty(tuple(shape), device=device, dtype=dtype), self.requires_grad
+        del self._stand_in
+        self._value, self._backend = fresh._read(), fresh._backend
+        as_subclass(self, self.cls_to_become).requires_grad_(wants_grad)
+
+    def _read(self) -> NoReturn:
+        raise ValueError(f"an {type(self).__name__} has no values yet. Call its lazy module once, or load its state.")
+
+    @property
+    def shape(self) -> NoReturn:
+        """Not known yet."""
+        raise RuntimeError(f"an {type(self).__name__} has no shape yet. Call its lazy module once, or load its state.")
+
+    def _set_data(self, source: Tensor) -> None:
+        self._stand_in.data, self._backend = source.new_empty(0), source._backend
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Choose whether the tensor that this becomes requires grad."""
+        self._stand_in.requires_grad_(requires_grad)
+        return self
+
+    data: Any = property(lambda self: self._stand_in.data, _set_data)
+    requires_grad: Any = property(lambda self: self._stand_in.requires_grad, cast(Any, requires_grad_))
+    dtype, size, grad_fn, is_leaf = map(_from_stand_in, ("dtype", "size", "grad_fn", "is_leaf"))
+    is_floating_point, is_complex = map(_from_stand_in, ("is_floating_point", "is_complex"))
+    to, cpu, cuda, half, float, double = map(_converting, ("to", "cpu", "cuda", "half", "float", "double"))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return type(self), (self.requires_grad, str(self.device), self.dtype)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return type(self)(self.requires_grad, self.device, self.dtype)
+
+
+class UninitializedBuffer(UninitializedTensorMixin):
+    """The place of a buffer in a lazy module."""
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
+    """The place of a parameter in a lazy module."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: DeviceLike = None, dtype: dtypes.dtype | None = None) -> Self:
+        return super().__new__(cls, requires_grad, device, dtype)
+
+
+def is_lazy(param: object) -> TypeGuard[UninitializedTensorMixin]:
+    """Whether a parameter or buffer still waits for its shape."""
+    return isinstance(param, UninitializedTensorMixin)

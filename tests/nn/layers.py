@@ -139,4 +139,32 @@ def _attention():
     yield on(Call("TransformerEncoderLayer", 4, 2, 6, 0.0), floats(5, 4))
 
 
-LAYERS = [case for family in (_simple, _images, _losses, _recurrent, _attention) for case in family()]
+def _rare():
+    image, x, y, signs = floats(2, 4, 4, 6), floats(5, 4), floats(5, 4, seed=1), Constant(np.sign(floats(5, 4, seed=2)))
+    for layer in [
+        Call("RReLU", 0.2, 0.2), Call("Softmax2d"), Call("AlphaDropout", 1.0), Call("FeatureAlphaDropout", 1.0),
+        Call("ChannelShuffle", 2), Call("LocalResponseNorm", 2, 0.5),
+    ]:  # fmt: skip
+        yield on(layer, image)
+    for rank, sizes in SPATIAL.items():
+        yield on(Call(f"LPPool{rank}d", 2, 2), floats(2, *sizes))
+        yield on(Call(f"MaxUnpool{rank}d", 3), floats(2, *(1,) * rank), classes(2, *(1,) * rank, count=3))
+        if rank > 1:
+            samples = Constant(positive(1, 2, rank))
+            yield on(Call(f"FractionalMaxPool{rank}d", 2, None, 0.55, True, samples), floats(2, *sizes))
+    yield on(Call("EmbeddingBag", 4, 3, 0.5, mode="max", padding_idx=1), classes(2, 5))
+    yield on(Call("EmbeddingBag", 4, 3, mode="sum"), classes(5), np.array([0, 2]), floats(5))
+    for rows in [(9,), ()]:
+        yield on(Call("AdaptiveLogSoftmaxWithLoss", 8, 9, [3, 5], 2.0, True), floats(*rows, 8), classes(*rows, count=9))
+    yield on(Call("CTCLoss", 3, "sum"), floats(5, 2, 4), classes(2, 2, count=3), (5, 4), (2, 1))
+    yield on(Call("CosineEmbeddingLoss", 0.1), x, y, Constant(signs.array[:, 0]))
+    yield on(Call("GaussianNLLLoss", full=True), x, y, positive(5, 4))
+    for name in ("HingeEmbeddingLoss", "SoftMarginLoss", "MultiLabelSoftMarginLoss", "PoissonNLLLoss"):
+        yield on(Call(name), x, signs)
+    yield from (on(Call(name), x, classes(5)) for name in ("MultiMarginLoss", "NLLLoss2d"))
+    yield on(Call("LinearCrossEntropyLoss", 4, 4, bias=True), x, classes(5))
+    yield on(Call("MultiLabelMarginLoss"), x, classes(5, 4) - 1)
+    yield on(Call("TripletMarginWithDistanceLoss", margin=2.0), x, y, positive(5, 4))
+
+
+LAYERS = [case for family in (_simple, _images, _losses, _recurrent, _attention, _rare) for case in family()]

@@ -1,15 +1,25 @@
 """`nn.functional` against PyTorch."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
 
 import minitorch_backends as mt
-from tests.nn.cases import ACTIVATIONS, CALLS, FIRST_CALLS, REFUSALS, Call, Constant, classes, floats, grid, positive
+from tests.nn.cases import ACTIVATIONS, Call, Constant, classes, floats, grid, positive
+from tests.nn.rare_cases import CALLS as ALL_CALLS
+from tests.nn.rare_cases import FIRST_CALLS as ALL_FIRST_CALLS
+from tests.nn.rare_cases import REFUSALS
 from tests.peers.harness import assert_same, both_refuse, compare, compare_if_defined
 
-pytestmark = pytest.mark.filterwarnings("ignore:Mismatch dtype", "ignore:reduction. .mean. divides")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Mismatch dtype", "ignore:.*upsample.* is deprecated", "ignore:reduction. .mean. divides"
+)
 INF, NAN = float("inf"), float("nan")
+# PyTorch has no gradient for the first and no float64 for the second, and fails on strided input to the others.
+LIMITED, DENSE_ONLY = ("native_channel_shuffle", "grouped_mm"), ("conv_tbc", "max_unpool2d", "max_unpool3d")
+CALLS, FIRST_CALLS = ([call for call in table if call.name not in LIMITED] for table in (ALL_CALLS, ALL_FIRST_CALLS))
 
 
 def array(*values):
@@ -25,17 +35,26 @@ def test_value_and_gradient(call):
     compare(call, *call.arrays)
     # PyTorch rounds a constant of these two gradients to float32, and fails on strided images in nll_loss.
     tolerance = (1e-6, 1e-11) if call.name in ("celu", "hardsigmoid") else None
-    strided = call.name != "nll_loss" or call.arrays[0].ndim < 3
+    strided = call.name not in DENSE_ONLY and (call.name != "nll_loss" or call.arrays[0].ndim < 3)
     compare(call, *in_float64(call.arrays), strided=strided, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("call", FIRST_CALLS, ids=repr)
 def test_non_contiguous_float32(call):
-    compare(call, *call.arrays, strided=True)
+    compare(call, *call.arrays, strided=call.name not in DENSE_ONLY)
+
+
+@pytest.mark.parametrize("call", [call for call in ALL_CALLS if call.name in LIMITED], ids=repr)
+def test_value_alone(call):
+    compare(call, *call.arrays, grad=False)
+
+
+def test_adaptive_pooling_to_nothing():
+    compare(lambda T, x: T.nn.functional.adaptive_avg_pool2d(x, (0, 2)), floats(2, 2, 3, 3), grad=False)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("call", FIRST_CALLS, ids=repr)
+@pytest.mark.parametrize("call", [call for call in FIRST_CALLS if "multi_head" not in call.name], ids=repr)
 def test_half_types_are_float32_rounded_once(call, dtype):
     def run(T, *tensors):
         def convert(values, name):
@@ -213,6 +232,6 @@ def test_autocast_with_half_input_and_float32_parameters(call):
             result = call(T, *tensors)
         return result[0] if isinstance(result, tuple) else result
 
-    # PyTorch widens 3-D pooling on a CPU alone. Here all pooling keeps its dtype.
-    dtype = torch.bfloat16 if call.name.endswith("pool3d") else run(torch, True).dtype
+    # PyTorch widens some pooling on a CPU alone, and has no half `pdist` there. Here they keep their dtype.
+    dtype = torch.bfloat16 if re.search("pool3d|unpool|fractional|pdist", call.name) else run(torch, True).dtype
     assert_same(run(mt, True), run(torch, False).to(dtype), tolerance=(3e-2, 3e-2))

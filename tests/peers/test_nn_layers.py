@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import minitorch_backends as mt
-from tests.nn.cases import Call, Constant, classes, floats, grid, positive
+from tests.nn.cases import SPATIAL, Call, Constant, classes, floats, grid, positive
 from tests.nn.layers import LAYERS, Case
 from tests.peers.harness import assert_same, both_refuse, compare
 
-pytestmark = pytest.mark.filterwarnings("ignore:enable_nested_tensor", "ignore:mean is more than")
+pytestmark = pytest.mark.filterwarnings("ignore:enable_nested_tensor", "ignore:mean is more than", "ignore:.NLLLoss2d")
 
 
 def seeded(T, module):
@@ -50,9 +50,48 @@ def test_training_and_evaluation(case):
 FIRST = list({case.layer.name: case for case in reversed(LAYERS)}.values())[::-1]
 
 
+LAZY = [(Call("LazyLinear", 3), (2, 5, 4))] + [
+    (Call(f"Lazy{kind}{rank}d", *args), (2, 4, *sizes))
+    for rank, sizes in SPATIAL.items()
+    for kind, *args in [("Conv", 6, 2, 1, 0, 1, 2), ("ConvTranspose", 6, 2), ("BatchNorm",), ("InstanceNorm",)]
+]
+
+
+@pytest.mark.parametrize(("layer", "shape"), LAZY, ids=repr)
+def test_a_lazy_layer_becomes_the_same_layer(layer, shape):
+    def run(T, x):
+        module = Case(layer, Call("")).build(T).double()
+        before = repr(module), list(module.state_dict()), defaults(type(module).__init__)
+        module(x.double())
+        return before, repr(module), seeded(T, module)(x.double()), module.state_dict()
+
+    compare(run, floats(*shape))
+
+
+@pytest.mark.parametrize("case", [case for case in LAYERS if case.layer.name != "Bilinear"], ids=repr)
+def test_repr(case):
+    assert repr(case.build(mt)) == repr(case.build(torch))
+
+
+def test_every_layer_is_in_the_same_module_as_in_pytorch():
+    for name in set(mt.nn.modules.__all__) & set(torch.nn.modules.__all__) - {
+        "LazyLinear",
+        "LinearCrossEntropyOptions",
+    }:
+        family = getattr(torch.nn, name).__module__.rpartition(".")[2]
+        assert getattr(getattr(mt.nn.modules, family), name) is getattr(mt.nn, name)
+
+
 def test_every_layer_is_compared():
     holders = {"Module", "ModuleDict", "ModuleList", "Parameter", "ParameterDict", "ParameterList", "RNNBase"}
-    layers = {name for name in mt.nn.__all__ if name[0].isupper()} - holders
+    holders |= {
+        "Container",
+        "LinearCrossEntropyOptions",
+        "RNNCellBase",
+        "UninitializedBuffer",
+        "UninitializedParameter",
+    }
+    layers = {name for name in mt.nn.__all__ if name[0].isupper()} - holders - {layer.name for layer, _ in LAZY}
     assert layers == {case.layer.name for case in LAYERS}
 
 
@@ -71,7 +110,7 @@ def defaults(function):
     return [(p.name, getattr(p.default, "__name__", p.default)) for p in named]
 
 
-@pytest.mark.parametrize("name", sorted({case.layer.name for case in LAYERS} - {"RNN", "AvgPool1d", "Hardtanh"}))
+@pytest.mark.parametrize("name", sorted({case.layer.name for case in LAYERS} - {"RNN", "AvgPool1d"}))
 def test_constructors_take_the_same_arguments(name):
     assert defaults(getattr(mt.nn, name).__init__) == defaults(getattr(torch.nn, name).__init__)
 

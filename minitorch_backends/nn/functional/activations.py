@@ -10,11 +10,12 @@ from minitorch_backends.core.tensor import Tensor, apply, require_tensor
 from minitorch_backends.core.updates import replace
 from minitorch_backends.functions import pointwise, reductions
 from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.random import Generator, rand
 from minitorch_backends.nn.functional.operands import floats, operands, per_channel
 
 # From Klambauer et al. (2017).
-_SELU_ALPHA = 1.6732632423543772
-_SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
 
 sigmoid, tanh = pointwise.sigmoid, pointwise.tanh
 constant("sigmoid", sigmoid, "nn.functional")
@@ -94,7 +95,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 @public("nn.functional")
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
-    return _finish("selu", input, _exponential_unit(_wide("selu", input), _SELU_ALPHA) * _SELU_SCALE, inplace)
+    return _finish("selu", input, _exponential_unit(_wide("selu", input), SELU_ALPHA) * SELU_SCALE, inplace)
 
 
 @public("nn.functional")
@@ -195,27 +196,101 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     return _finish("glu", input, x.narrow(dim, 0, half) * x.narrow(dim, half, half).sigmoid())
 
 
-def _softmax_dim(op: str, input: Tensor, dim: int | None) -> int:
+def _softmax_dim(op: str, input: Tensor, dim: int | None, stacklevel: int) -> int:
     if dim is not None:
         return dim
     dim = 0 if require_tensor(op, "input", input).ndim in (0, 1, 3) else 1
-    warnings.warn(f"{op}: no dim was given, so dimension {dim} is used. Pass dim to choose.", stacklevel=4)
+    warnings.warn(f"{op}: no dim was given, so dimension {dim} is used. Pass dim to choose.", stacklevel=stacklevel + 1)
     return dim
 
 
 @public("nn.functional")
-def softmax(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
+def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
     """`exp(input)`, scaled to sum to 1 along `dim`."""
-    return reductions.softmax(input, _softmax_dim("softmax", input, dim), dtype)
+    return reductions.softmax(input, _softmax_dim("softmax", input, dim, _stacklevel), dtype)
 
 
 @public("nn.functional")
-def softmin(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
+def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
     """`softmax(-input)`."""
-    return reductions.softmax(pointwise.neg(input), _softmax_dim("softmin", input, dim), dtype)
+    return reductions.softmax(pointwise.neg(input), _softmax_dim("softmin", input, dim, _stacklevel), dtype)
 
 
 @public("nn.functional")
-def log_softmax(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
+) -> Tensor:
     """`log(softmax(input))`, without underflow."""
-    return reductions.log_softmax(input, _softmax_dim("log_softmax", input, dim), dtype)
+    return reductions.log_softmax(input, _softmax_dim("log_softmax", input, dim, _stacklevel), dtype)
+
+
+@public("nn.functional")
+def relu_(input: Tensor) -> Tensor:
+    """`relu` in place."""
+    return relu(input, True)
+
+
+@public("nn.functional")
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """`leaky_relu` in place."""
+    return leaky_relu(input, negative_slope, True)
+
+
+@public("nn.functional")
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """`elu` in place."""
+    return elu(input, alpha, True)
+
+
+@public("nn.functional")
+def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """`celu` in place."""
+    return celu(input, alpha, True)
+
+
+@public("nn.functional")
+def selu_(input: Tensor) -> Tensor:
+    """`selu` in place."""
+    return selu(input, True)
+
+
+@public("nn.functional")
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """`hardtanh` in place."""
+    return hardtanh(input, min_val, max_val, True)
+
+
+@public("nn.functional")
+def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    """`threshold` in place."""
+    return _finish("threshold_", input, input.masked_fill(input <= threshold, value), True)
+
+
+def random_leaky_relu(
+    input: Tensor, lower: float, upper: float, training: bool, inplace: bool, generator: Generator | None
+) -> Tensor:
+    """`rrelu`, with a choice of generator."""
+    if lower > upper:
+        raise RuntimeError(f"rrelu: lower {lower} is greater than upper {upper}")
+    x = _wide("rrelu", input)
+    if not training:
+        return leaky_relu(input, (lower + upper) / 2, inplace)
+    shares = rand(x.shape, generator=generator, dtype=x.dtype, device=x.device)
+    return _finish("rrelu", input, where(x > 0, x, x * (shares * (upper - lower) + lower)), inplace)
+
+
+@public("nn.functional")
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """`leaky_relu` whose slopes are uniform between two bounds in training, and otherwise halfway between them."""
+    return random_leaky_relu(input, lower, upper, training, inplace, None)
+
+
+@public("nn.functional")
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:  # fmt: skip
+    """`rrelu` in place."""
+    return random_leaky_relu(input, lower, upper, training, True, generator)

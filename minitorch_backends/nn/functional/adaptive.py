@@ -31,7 +31,7 @@ def _output_size(op: str, input: Tensor, rank: int, output_size: OutputSize) -> 
         if len(output_size) != rank:
             raise RuntimeError(f"{op}: output_size must be one integer or {rank}, got {output_size!r}")
         output_size = [size if wanted is None else wanted for size, wanted in zip(sizes, output_size, strict=True)]
-    return checked_shape(op, per_axis(op, "output_size", output_size, rank, 1))
+    return checked_shape(op, per_axis(op, "output_size", output_size, rank, 0))
 
 
 def _windows(size: int, count: int) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
@@ -41,10 +41,17 @@ def _windows(size: int, count: int) -> tuple[NDArray[np.int64], NDArray[np.bool_
     return np.minimum(positions, stops[:, None] - 1), positions < stops[:, None]
 
 
+def _nothing(input: Tensor, counts: Shape) -> Tensor:
+    """An output without elements, which is still part of the graph."""
+    return input[..., :0].clone().reshape(*input.shape[: -len(counts)], *counts)
+
+
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
     """Adaptive average pooling over `rank` axes."""
     counts = _output_size(f"adaptive_avg_pool{rank}d", input, rank, output_size)
     sizes = input.shape[-rank:]
+    if 0 in counts:
+        return _nothing(input, counts)
     if max(counts) == 1:
         return input.mean(tuple(range(-rank, 0)), True)
     if not any(size % count for size, count in zip(sizes, counts, strict=True)):
@@ -62,6 +69,8 @@ def adaptive_max_pool(rank: int, input: Tensor, output_size: OutputSize, return_
     """Adaptive max pooling over `rank` axes."""
     counts = _output_size(f"adaptive_max_pool{rank}d", input, rank, output_size)
     sizes = input.shape[-rank:]
+    if 0 in counts:
+        return (_nothing(input, counts), _nothing(input, counts).long()) if return_indices else _nothing(input, counts)
     x, origins, kernel = input, np.zeros((), np.int64), []
     for axis, size, count in zip(range(-rank, 0), sizes, counts, strict=True):
         positions, _ = _windows(size, count)

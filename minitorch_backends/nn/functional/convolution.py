@@ -5,12 +5,14 @@ from typing import Any
 
 from minitorch_backends.backend import Shape, Window
 from minitorch_backends.backend.compose import along, cast
+from minitorch_backends.backend.dtypes import INTEGERS
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, checked_shape
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.creation import Sizes
-from minitorch_backends.nn.functional.operands import floats, is_unbatched, operands, per_axis
+from minitorch_backends.nn.functional import integers
+from minitorch_backends.nn.functional.operands import floats, is_unbatched, operands, per_axis, per_channel
 from minitorch_backends.nn.functional.windows import sliding
 
 
@@ -32,10 +34,11 @@ def _check_shapes(op: str, shape: Shape, weight: Shape, bias: Shape | None, grou
 
 
 @functools.lru_cache(maxsize=1024)
-def _window(
+def convolution_window(
     op: str, shape: Shape, weight: Shape, bias: Shape | None, stride: Shape, padding: Shape | str, dilation: Shape,
     groups: int,
 ) -> Window:  # fmt: skip
+    """The window of a convolution, once the shapes are checked."""
     _check_shapes(op, shape, weight, bias, groups, False)
     if not isinstance(padding, str):
         return sliding(op, shape[2:], weight[2:], stride, padding, dilation)
@@ -51,7 +54,9 @@ def _window(
 
 
 def _arrays(op: str, input: Tensor, weight: Tensor, bias: Tensor | None) -> list[Any]:
-    return operands(op, floats(op, input), require_tensor(op, "weight", weight), bias)
+    if input._read().dtype not in INTEGERS:
+        floats(op, input)
+    return operands(op, input, require_tensor(op, "weight", weight), bias)
 
 
 def convolve(
@@ -64,11 +69,14 @@ def convolve(
         return convolve(rank, input.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
     device, x, filters, offset = _arrays(op, input, weight, bias)
     groups = as_int(op, "groups", groups)
-    window = _window(
+    window = convolution_window(
         op, x.shape, filters.shape, None if offset is None else offset.shape, per_axis(op, "stride", stride, rank, 1),
         padding if isinstance(padding, str) else per_axis(op, "padding", padding, rank, 0),
         per_axis(op, "dilation", dilation, rank, 1), groups,
     )  # fmt: skip
+    if x.dtype in INTEGERS:
+        out = integers.convolution(input, weight, window, groups)
+        return out if bias is None else out + per_channel(bias, rank + 2)
     return wrap(current_stack()[device].convolution(x, filters, offset, window, groups), device)
 
 
@@ -98,7 +106,10 @@ def convolve_transposed(
     if min(sizes) < 1:
         raise RuntimeError(f"{op}: input of shape {list(x.shape)} gives an output of size {sizes}, which is too small")
     b, shape = current_stack()[device], checked_shape(op, (x.shape[0], filters.shape[1] * groups, *sizes))
-    out = b.convolution_input_grad(x, filters, shape, window, groups)
+    if x.dtype in INTEGERS:
+        out = integers.transposed_convolution(input, weight, shape, window, groups)._read()
+    else:
+        out = b.convolution_input_grad(x, filters, shape, window, groups)
     return wrap(out if offset is None else b.add(out, along(b, cast(b, offset, out.dtype), 1, rank + 2)), device)
 
 
@@ -161,3 +172,11 @@ def conv_transpose3d(
 ) -> Tensor:  # fmt: skip
     """The transpose of `conv3d`, with a weight of `[C, O / groups, *kernel]`."""
     return convolve_transposed(3, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@public("nn.functional")
+def conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Tensor:
+    """`conv1d` of `[L, N, C]` with a weight of `[kernel, C, O]`."""
+    if input.ndim != 3 or require_tensor("conv_tbc", "weight", weight).ndim != 3:
+        raise RuntimeError(f"conv_tbc: expected 3-D input and weight, got {list(input.shape)} and {list(weight.shape)}")
+    return conv1d(input.permute(1, 2, 0), weight.permute(2, 1, 0), bias, 1, pad).permute(2, 0, 1).contiguous()

@@ -122,3 +122,14 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
         raise RuntimeError(f"pixel_unshuffle: height {height} and width {width} must divide by {r}")
     blocks = input.reshape(math.prod(batch) * channels, height // r, r, width // r, r).permute(0, 2, 4, 1, 3)
     return blocks.clone().view(*batch, channels * r * r, height // r, width // r)
+
+
+@public("nn.functional", aliases=["native_channel_shuffle"])
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Interleave the groups of channels of `[N, C, ...]`."""
+    if input.ndim < 3 or as_int("channel_shuffle", "groups", groups) < 1 or input.shape[1] % groups:
+        raise RuntimeError(
+            f"channel_shuffle: expected [N, C, ...] with channels that divide into {groups} groups, got shape "
+            f"{list(input.shape)}"
+        )
+    return input.unflatten(1, (groups, input.shape[1] // groups)).transpose(1, 2).clone().flatten(1, 2)

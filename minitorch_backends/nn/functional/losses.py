@@ -1,31 +1,21 @@
-"""Losses that compare element with element, or vector with vector."""
+"""Losses that compare element with element."""
 
 import math
 import warnings
 
 from minitorch_backends.backend import DType
-from minitorch_backends.backend.dtypes import FLOATS
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import check_expands
 from minitorch_backends.core.interop import holds_everywhere
-from minitorch_backends.core.promotion import check_same_dtype, common_dtype, converted, widened
+from minitorch_backends.core.promotion import check_same_dtype, common_dtype, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
-from minitorch_backends.functions.comparison import minimum, where
+from minitorch_backends.functions.comparison import where
 from minitorch_backends.nn.functional.activations import logsigmoid
-from minitorch_backends.nn.functional.dense import pairwise_distance
-from minitorch_backends.nn.functional.reduction import chosen_reduction, reduced
-
-
-def _promoted(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor, DType]:
-    """Both tensors in the dtype to compute in, and the dtype of the result."""
-    dtype = common_dtype([require_tensor(op, "input", input), require_tensor(op, "target", target)])
-    if dtype not in FLOATS:
-        raise NotImplementedError(f"{op}: expected floating point tensors, got {input.dtype} and {target.dtype}")
-    return widened(converted(input, dtype)), widened(converted(target, dtype)), dtype
+from minitorch_backends.nn.functional.reduction import chosen_reduction, promoted, reduced
 
 
 def _error(op: str, input: Tensor, target: Tensor, weight: Tensor | None = None) -> tuple[Tensor, DType]:
-    x, y, dtype = _promoted(op, input, target)
+    x, y, dtype = promoted(op, input, target)
     if x.shape != y.shape:
         warnings.warn(
             f"{op}: input of shape {list(x.shape)} and a target of shape {list(y.shape)} are broadcast together, "
@@ -96,7 +86,7 @@ def smooth_l1_loss(
 
 
 def _binary_operands(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor, DType]:
-    x, y, dtype = _promoted(op, input, target)
+    x, y, dtype = promoted(op, input, target)
     if x.shape != y.shape:
         raise ValueError(f"{op}: input of shape {list(x.shape)} needs a target of that shape, got {list(y.shape)}")
     return x, y, dtype
@@ -155,7 +145,7 @@ def kl_div(
     reduction: str = "mean", log_target: bool = False,
 ) -> Tensor:  # fmt: skip
     """The Kullback-Leibler divergence of log-probabilities from `target`. "batchmean" divides the sum by the batch."""
-    x, y, dtype = _promoted("kl_div", input, target)
+    x, y, dtype = promoted("kl_div", input, target)
     losses = y.exp() * (y - x) if log_target else y.xlogy(y) - y * x
     if reduction == "batchmean" and size_average is None and reduce is None:
         return reduced(losses.sum() / math.prod(x.shape[:1]), "none", dtype)
@@ -163,33 +153,37 @@ def kl_div(
 
 
 @public("nn.functional")
-def margin_ranking_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, size_average: bool | None = None,
-    reduce: bool | None = None, reduction: str = "mean",
+def poisson_nll_loss(
+    input: Tensor, target: Tensor, log_input: bool = True, full: bool = False, size_average: bool | None = None,
+    eps: float = 1e-8, reduce: bool | None = None, reduction: str = "mean",
 ) -> Tensor:  # fmt: skip
-    """How far `input1` is from leading `input2` by `margin`, or from trailing it where `target` is -1."""
-    op = "margin_ranking_loss"
-    first, second, dtype = _promoted(op, input1, input2)
-    if not first.ndim == second.ndim == require_tensor(op, "target", target).ndim:
-        raise RuntimeError(
-            f"{op}: shapes {list(first.shape)}, {list(second.shape)}, {list(target.shape)} differ in length"
-        )
-    losses = (margin - target * (first - second)).clamp_min(0)
-    return reduced(losses, chosen_reduction(op, size_average, reduce, reduction), dtype)
+    """Minus the log-likelihood of counts at a rate, or at its logarithm. `full` adds Stirling's `log(target!)`."""
+    x, y, dtype = promoted("poisson_nll_loss", input, target, to_float=True)
+    losses = x.exp() - y * x if log_input else x - y * (x + eps).log()
+    if full:
+        count = where(y <= 1, 1.0, y)
+        losses = losses + where(y <= 1, 0.0, count * count.log() - count + (2 * math.pi * count).log() / 2)
+    return reduced(losses, chosen_reduction("poisson_nll_loss", size_average, reduce, reduction), dtype)
 
 
 @public("nn.functional")
-def triplet_margin_loss(
-    anchor: Tensor, positive: Tensor, negative: Tensor, margin: float = 1.0, p: float = 2, eps: float = 1e-6,
-    swap: bool = False, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean",
-) -> Tensor:  # fmt: skip
-    """How far `positive` is from being `margin` closer to `anchor` than `negative` is."""
-    op = "triplet_margin_loss"
-    if not margin > 0:
-        raise ValueError(f"{op}: margin must be positive, got {margin}")
-    anchor, positive, dtype = _promoted(op, anchor, positive)
-    apart = pairwise_distance(anchor, negative, p, eps)
-    if swap:
-        apart = minimum(apart, pairwise_distance(positive, negative, p, eps))
-    losses = (margin + pairwise_distance(anchor, positive, p, eps) - apart).clamp_min(0)
-    return reduced(losses, chosen_reduction(op, size_average, reduce, reduction), dtype)
+def gaussian_nll_loss(
+    input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
+) -> Tensor:
+    """Minus the log-likelihood of `target` at a mean and a variance of at least `eps`. `full` adds the constant."""
+    op = "gaussian_nll_loss"
+    x, y, dtype = promoted(op, input, target)
+    if isinstance(var, Tensor):
+        spread, dtype = widened(var), common_dtype([input, target, var])
+    else:
+        spread = x.new_full(x.shape, var)
+    if not holds_everywhere(~(spread < 0)):
+        raise ValueError(f"{op}: var must not be negative")
+    if x.ndim and spread.shape == x.shape[:-1]:
+        spread = spread.unsqueeze(-1)
+    if spread.ndim != x.ndim or sum(own for own, size in zip(spread.shape, x.shape, strict=True) if own != size) > 1:
+        raise ValueError(f"{op}: var of shape {list(spread.shape)} does not suit input of shape {list(x.shape)}")
+    # As in PyTorch, the floor changes a small variance but not its gradient.
+    spread = spread + (eps - spread.detach()).clamp_min(0)
+    losses = (spread.log() + (x - y).square() / spread + (math.log(2 * math.pi) if full else 0.0)) / 2
+    return reduced(losses, chosen_reduction(op, None, None, reduction), dtype)

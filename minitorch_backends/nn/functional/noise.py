@@ -1,6 +1,7 @@
 """Dropout, and sampling through a softmax."""
 
 import math
+import warnings
 
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.promotion import widened
@@ -8,6 +9,7 @@ from minitorch_backends.core.tensor import Tensor, apply, require_tensor, wrap
 from minitorch_backends.core.updates import replace
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.random import rand_like, reserve
+from minitorch_backends.nn.functional.activations import SELU_ALPHA, SELU_SCALE
 from minitorch_backends.nn.functional.operands import floats
 
 
@@ -29,13 +31,17 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     return replace("dropout", input, result._read()) if inplace else result
 
 
-def _drop_channels(op: str, input: Tensor, p: float, training: bool, inplace: bool, leading: int) -> Tensor:
-    """Dropout with one draw for each position in the first `leading` axes."""
-    if not checked_probability(op, p) or not training:
-        return input
+def _scales(op: str, input: Tensor, p: float, leading: int) -> Tensor:
+    """What dropout multiplies by, with one draw for each position in the first `leading` axes."""
     x, device = floats(op, input)._read(), input._backend
     shape = (*x.shape[:leading], *(1,) * (len(x.shape) - leading))
-    scales = dropout(wrap(current_stack()[device].full_like(x, shape, 1.0, x.dtype), device), p)
+    return dropout(wrap(current_stack()[device].full_like(x, shape, 1.0, x.dtype), device), p)
+
+
+def _drop_channels(op: str, input: Tensor, p: float, training: bool, inplace: bool, leading: int) -> Tensor:
+    if not checked_probability(op, p) or not training:
+        return input
+    scales = _scales(op, input, p, leading)
     return input.mul_(scales) if inplace else input * scales
 
 
@@ -63,9 +69,34 @@ def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return _drop_channels("dropout3d", input, p, training, inplace, input.ndim - 3)
 
 
+def _saturate(op: str, input: Tensor, p: float, training: bool, inplace: bool, leading: int) -> Tensor:
+    if not checked_probability(op, p) or not training or not input.numel():
+        return input
+    if input.ndim < leading:
+        raise RuntimeError(f"{op}: expected at least {leading} dimensions, got shape {list(input.shape)}")
+    x, floor = widened(floats(op, input)), -SELU_ALPHA * SELU_SCALE
+    gain = 0.0 if p == 1 else ((1 - p) * (1 + p * floor * floor)) ** -0.5
+    result = ((x.masked_fill(_scales(op, x, p, leading) == 0, floor) - p * floor) * gain).to(input.dtype)
+    return replace(op, input, result._read()) if inplace else result
+
+
 @public("nn.functional")
-def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
+def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """Dropout to the lowest value of `selu`, scaled and shifted to keep a mean of 0 and a variance of 1."""
+    return _saturate("alpha_dropout", input, p, training, inplace, input.ndim)
+
+
+@public("nn.functional")
+def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """`alpha_dropout` of whole channels of `[N, C, ...]`."""
+    return _saturate("feature_alpha_dropout", input, p, training, inplace, 2)
+
+
+@public("nn.functional")
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
     """A relaxed sample of a class. With `hard` it is one-hot, and has the gradient of the relaxed one."""
+    if eps != 1e-10:
+        warnings.warn("gumbel_softmax: eps is deprecated, and has no effect", stacklevel=3)
     wide = widened(floats("gumbel_softmax", logits))
     soft = ((wide - (-rand_like(wide).log()).log()) / tau).softmax(dim)
     if hard:

@@ -15,7 +15,9 @@ from minitorch_backends.core.promotion import common_device, widened
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.core.updates import update_in_place
 from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.nn.functional.images import pad
 from minitorch_backends.nn.functional.operands import floats
+from minitorch_backends.nn.functional.pooling import avg_pool2d
 
 
 def _arrays(op: str, shape: Shape, input: Tensor, *parameters: Tensor | None) -> list[Any]:
@@ -137,6 +139,8 @@ def batch_norm(
     Training uses the batch's statistics, and moves the running ones toward them by `momentum`. Otherwise the running
     ones are used.
     """
+    if floats("batch_norm", input)._read().shape == (0,):
+        return input.clone()
     channels = _channels("batch_norm", input)
     running = _running_statistics("batch_norm", running_mean, running_var, not training)
     x, scale, shift, *statistics = _arrays("batch_norm", (channels,), input, weight, bias, *running)
@@ -177,3 +181,16 @@ def instance_norm(
     if running and input.numel():
         _track(running, b.mean(mean, (0,), False), b.mean(variance, (0,), False), count, float(momentum))
     return wrap(cast(b, out, input._read().dtype), input._backend)
+
+
+@public("nn.functional")
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """`input / (k + alpha * m) ** beta`, where `m` is the mean square over `size` neighbouring channels."""
+    if input.ndim < 3:
+        raise ValueError(f"local_response_norm: expected at least 3 dimensions, got shape {list(input.shape)}")
+    if not input.numel():
+        return input
+    x = widened(input)
+    squares = pad((x * x).flatten(2).unsqueeze(1), (0, 0, size // 2, (size - 1) // 2))
+    out = x / (avg_pool2d(squares, (size, 1), 1).reshape(x.shape) * alpha + k).pow(beta)
+    return out.to(input.dtype) if input.is_floating_point() else out

@@ -7,9 +7,11 @@ from minitorch_backends.backend import Shape, Window
 from minitorch_backends.backend.dtypes import BOOL, INT64
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int
+from minitorch_backends.core.promotion import widened
 from minitorch_backends.core.tensor import Tensor, apply, wrap
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.creation import Sizes
+from minitorch_backends.nn.functional import integers
 from minitorch_backends.nn.functional.operands import floats, is_unbatched, per_axis
 from minitorch_backends.nn.functional.windows import sliding
 
@@ -71,8 +73,11 @@ def avg_pool(
         return avg_pool(rank, input[None], kernel_size, stride, padding, ceil_mode, count_include_pad, divisor)[0]
     if divisor is not None and not (divisor := as_int(op, "divisor_override", divisor)):
         raise RuntimeError(f"{op}: divisor_override must not be 0")
-    window = _window(op, floats(op, input)._read().shape, kernel_size, stride, padding, 1, ceil_mode)
-    return apply("avg_pool", input, window, bool(count_include_pad), divisor)
+    x = input._read()
+    window = _window(op, x.shape, kernel_size, stride, padding, 1, ceil_mode)
+    if x.dtype == INT64:
+        return integers.avg_pool(input, window, count_include_pad, divisor)
+    return apply("avg_pool", floats(op, input), window, bool(count_include_pad), divisor)
 
 
 @public("nn.functional")
@@ -127,3 +132,45 @@ def avg_pool3d(
 ) -> Tensor:  # fmt: skip
     """The mean of each window of `[N, C, D, H, W]`."""
     return avg_pool(3, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+def _lp_pool(
+    rank: int, input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None, ceil_mode: bool
+) -> Tensor:
+    op = f"lp_pool{rank}d"
+    is_unbatched(op, input, rank)
+    if not norm_type:
+        raise ValueError(f"{op}: norm_type must not be 0")
+    x = widened(floats(op, input))
+    if norm_type in (math.inf, -math.inf):
+        sign = math.copysign(1, norm_type)
+        out: Tensor = max_pool(rank, x.abs() * sign, kernel_size, stride, 0, 1, ceil_mode, False) * sign
+        return out.to(input.dtype)
+    taps = math.prod(per_axis(op, "kernel_size", kernel_size, rank, 1))
+    totals = avg_pool(rank, x.pow(norm_type), kernel_size, stride, 0, ceil_mode, True, None) * taps
+    # The root of zero has an infinite slope, and gets a gradient of zero.
+    return totals.masked_fill(totals == 0, 0.0).pow(1 / norm_type).to(input.dtype)
+
+
+@public("nn.functional")
+def lp_pool1d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    """The root of the sum of powers in each window of `[N, C, L]`."""
+    return _lp_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@public("nn.functional")
+def lp_pool2d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    """The root of the sum of powers in each window of `[N, C, H, W]`."""
+    return _lp_pool(2, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@public("nn.functional")
+def lp_pool3d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    """The root of the sum of powers in each window of `[N, C, D, H, W]`."""
+    return _lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)

@@ -1,11 +1,11 @@
-"""How the losses turn one value for each element into their result."""
+"""How the losses take their operands, and turn one value for each element into their result."""
 
 import warnings
 
 from minitorch_backends.backend import DType
-from minitorch_backends.backend.dtypes import HALVES
-from minitorch_backends.core.promotion import converted
-from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.backend.dtypes import FLOATS, HALVES
+from minitorch_backends.core.promotion import common_dtype, converted, floating, widened
+from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.stack import current_stack
 
 
@@ -26,3 +26,12 @@ def reduced(losses: Tensor, reduction: str, dtype: DType, total_weight: Tensor |
     elif reduction == "sum":
         losses = losses.sum()
     return losses if dtype in HALVES and current_stack().layers.autocast else converted(losses, dtype)
+
+
+def promoted(op: str, input: Tensor, target: Tensor, to_float: bool = False) -> tuple[Tensor, Tensor, DType]:
+    """Both tensors in the dtype to compute in, and the dtype of the result. Integers need `to_float`."""
+    dtype = common_dtype([require_tensor(op, "input", input), require_tensor(op, "target", target)])
+    if dtype not in FLOATS and not to_float:
+        raise NotImplementedError(f"{op}: expected floating point tensors, got {input.dtype} and {target.dtype}")
+    dtype = floating(dtype)
+    return widened(converted(input, dtype)), widened(converted(target, dtype)), dtype

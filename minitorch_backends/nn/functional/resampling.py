@@ -1,6 +1,7 @@
 """Resizing, one axis at a time. Each output position is a weighted sum of a few input positions, its taps."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -52,6 +53,34 @@ def interpolate(
         else:
             x = _nearest(x, axis, count, step, mode == "nearest-exact")
     return x.clone() if x is input else x.to(input.dtype)
+
+
+def _warn_of_old_name(op: str) -> None:
+    warnings.warn(f"{op} is deprecated. Use interpolate.", stacklevel=4)
+
+
+@public("nn.functional")
+def upsample(
+    input: Tensor, size: Sizes | None = None, scale_factor: Factors | None = None, mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:  # fmt: skip
+    """An old name of `interpolate`."""
+    _warn_of_old_name("upsample")
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+@public("nn.functional")
+def upsample_nearest(input: Tensor, size: Sizes | None = None, scale_factor: Factors | None = None) -> Tensor:
+    """An old name of `interpolate` in mode "nearest"."""
+    _warn_of_old_name("upsample_nearest")
+    return interpolate(input, size, scale_factor)
+
+
+@public("nn.functional")
+def upsample_bilinear(input: Tensor, size: Sizes | None = None, scale_factor: Factors | None = None) -> Tensor:
+    """An old name of `interpolate` in mode "bilinear", with aligned corners."""
+    _warn_of_old_name("upsample_bilinear")
+    return interpolate(input, size, scale_factor, "bilinear", True)
 
 
 def _targets(shape: Shape, size: Sizes | None, factor: Factors | None, recompute: bool) -> tuple[Shape, list[float]]:

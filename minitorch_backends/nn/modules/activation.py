@@ -7,6 +7,7 @@ from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.init import constant_
+from minitorch_backends.nn.modules.attention import MultiheadAttention as MultiheadAttention
 from minitorch_backends.nn.modules.layer import Layer
 from minitorch_backends.nn.modules.module import Module
 
@@ -89,6 +90,19 @@ class LeakyReLU(_InPlace):
         return F.leaky_relu(input, self.negative_slope, self.inplace)
 
 
+class RReLU(_InPlace):
+    """See `functional.rrelu`."""
+
+    _shown = ("lower", "upper")
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.lower, self.upper = lower, upper
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
 class ELU(_InPlace):
     """See `functional.elu`."""
 
@@ -120,9 +134,13 @@ class Hardtanh(_InPlace):
 
     _shown = ("min_val", "max_val")
 
-    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+    def __init__(
+        self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False, min_value: float | None = None,
+        max_value: float | None = None,
+    ) -> None:  # fmt: skip
         super().__init__(inplace)
-        self.min_val, self.max_val = min_val, max_val
+        self.min_val = min_val if min_value is None else min_value
+        self.max_val = max_val if max_value is None else max_value
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
@@ -215,27 +233,24 @@ class Softplus(Layer):
         return F.softplus(input, self.beta, self.threshold)
 
 
-class Hardshrink(Layer):
-    """See `functional.hardshrink`."""
-
-    _shown = ("lambd",)
-
+class _Shrink(Layer):
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
         self.lambd = lambd
+
+    def extra_repr(self) -> str:
+        return str(self.lambd)
+
+
+class Hardshrink(_Shrink):
+    """See `functional.hardshrink`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardshrink(input, self.lambd)
 
 
-class Softshrink(Layer):
+class Softshrink(_Shrink):
     """See `functional.softshrink`."""
-
-    _shown = ("lambd",)
-
-    def __init__(self, lambd: float = 0.5) -> None:
-        super().__init__()
-        self.lambd = lambd
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softshrink(input, self.lambd)
@@ -246,6 +261,15 @@ class Softmax(_AlongDim):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
+
+
+class Softmax2d(Module):
+    """`functional.softmax` over the channels of `[N, C, H, W]` or `[C, H, W]`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise ValueError(f"Softmax2d: expected 3-D or 4-D input, got shape {list(input.shape)}")
+        return F.softmax(input, -3)
 
 
 class Softmin(_AlongDim):

@@ -1,6 +1,6 @@
 """Normalisation layers that can keep running statistics."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike
@@ -8,6 +8,7 @@ from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.creation import ones, tensor, zeros
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.modules.layer import Layer, fill_neutral
+from minitorch_backends.nn.modules.lazy import LazyLayer
 
 
 class _NormBase(Layer):
@@ -131,3 +132,37 @@ class InstanceNorm3d(_InstanceNorm):
     """`functional.instance_norm` of `[C, D, H, W]` or `[N, C, D, H, W]`."""
 
     _ranks = (4, 5)
+
+
+class _LazyNormBase(LazyLayer):
+    _SIZED = ("weight", "bias", "running_mean", "running_var")
+
+    def __init__(
+        self, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = True, track_running_stats: bool = True,
+        device: DeviceLike = None, dtype: dtypes.dtype | None = None, *, bias: bool = True,
+    ) -> None:  # fmt: skip
+        super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self._forget(*self._SIZED)
+
+    def initialize_parameters(self: Any, input: Tensor) -> None:
+        self._check_input_dim(input)
+        self.num_features = input.shape[1 - self._ranks[1] if isinstance(self, _InstanceNorm) else 1]
+        self._materialize(**dict.fromkeys(self._SIZED, (self.num_features,)))
+
+
+class LazyBatchNorm1d(_LazyNormBase, BatchNorm1d):
+    """A `BatchNorm1d` that takes `num_features` from its first input."""
+
+    cls_to_become = BatchNorm1d
+
+
+class LazyBatchNorm2d(_LazyNormBase, BatchNorm2d):
+    """A `BatchNorm2d` that takes `num_features` from its first input."""
+
+    cls_to_become = BatchNorm2d
+
+
+class LazyBatchNorm3d(_LazyNormBase, BatchNorm3d):
+    """A `BatchNorm3d` that takes `num_features` from its first input."""
+
+    cls_to_become = BatchNorm3d

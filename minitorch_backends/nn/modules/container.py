@@ -246,3 +246,12 @@ class ParameterDict(_Dict):
         super().update(sorted(items.items()) if type(items) is dict else items)
 
     _child_lines = _parameter_lines
+
+
+class Container(Module):
+    """An old way to register modules by keyword. Any `Module` does that."""
+
+    def __init__(self, **kwargs: Module) -> None:
+        super().__init__()
+        for name, module in kwargs.items():
+            self.add_module(name, module)

@@ -13,7 +13,7 @@ from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.functions.creation import empty_like
 from minitorch_backends.nn.modules import hooks, state
-from minitorch_backends.nn.parameter import Parameter
+from minitorch_backends.nn.parameter import Parameter, is_lazy
 
 _TABLES = ("_modules", "_parameters", "_buffers")
 
@@ -264,7 +264,7 @@ class Module:
         """The parameters and persistent buffers by dotted path. They share memory with the module's own."""
         destination = OrderedDict() if destination is None else destination
         for name, tensor in state.own_tensors(self):
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if hasattr(type(self), "get_extra_state"):
             destination[prefix + state.EXTRA_STATE] = self.get_extra_state()
         for name, child in self._modules.items():
@@ -303,10 +303,16 @@ class Module:
         with no_grad():
             for parameter in self.parameters(recurse=False):
                 for tensor in (parameter, parameter.grad):
-                    if tensor is not None and (result := convert(tensor)) is not tensor:
+                    if (
+                        tensor is not None
+                        and (result := convert(tensor.data if is_lazy(tensor) else tensor)) is not tensor
+                    ):
                         tensor.data = result
         for name, buffer in self._buffers.items():
-            self._buffers[name] = None if buffer is None else convert(buffer)
+            if is_lazy(buffer):
+                buffer.data = convert(buffer.data)
+            elif buffer is not None:
+                self._buffers[name] = convert(buffer)
         return self
 
     def to(

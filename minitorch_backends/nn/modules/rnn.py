@@ -186,19 +186,30 @@ class LSTM(RNNBase):
         super().__init__("LSTM", *args, **kwargs)
 
 
-class _Cell(_Recurrent):
+class RNNCellBase(_Recurrent):
+    """The parameters of a cell with `num_chunks` gates."""
+
     _shown_unless: ClassVar = {"bias": True}
 
     def __init__(
-        self, mode: str, input_size: int, hidden_size: int, bias: bool, device: DeviceLike, dtype: dtypes.dtype | None
-    ) -> None:
-        super().__init__(mode, input_size, hidden_size, bias)
-        gates = _GATES[mode] * hidden_size
+        self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: DeviceLike = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__("", input_size, hidden_size, bias)
+        gates = num_chunks * hidden_size
         self._add_parameter("weight_ih", (gates, input_size), device, dtype)
         self._add_parameter("weight_hh", (gates, hidden_size), device, dtype)
         self._add_parameter("bias_ih", (gates,), device, dtype, bias)
         self._add_parameter("bias_hh", (gates,), device, dtype, bias)
         self.reset_parameters()
+
+
+class _Cell(RNNCellBase):
+    def __init__(
+        self, mode: str, input_size: int, hidden_size: int, bias: bool, device: DeviceLike, dtype: dtypes.dtype | None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, _GATES[mode], device, dtype)
+        self.mode = mode
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         self._check_input(input, (1, 2))
@@ -217,6 +228,9 @@ class RNNCell(_Cell):
     ) -> None:  # fmt: skip
         super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, bias, device, dtype)
         self.nonlinearity = nonlinearity
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + (", nonlinearity=relu" if self.nonlinearity == "relu" else "")
 
 
 class GRUCell(_Cell):

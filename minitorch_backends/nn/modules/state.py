@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.core.updates import check_writable
 from minitorch_backends.dispatch.grad_mode import no_grad
-from minitorch_backends.nn.parameter import Parameter
+from minitorch_backends.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from minitorch_backends.nn.modules.module import Module
@@ -46,6 +46,10 @@ def _places(root: "Module") -> dict[str, tuple["Module", str]]:
 def _mismatch(key: str, value: Any, tensor: Tensor, assign: bool) -> str | None:
     if not isinstance(value, Tensor):
         return f"{key!r} must be a Tensor, not {type(value).__name__}"
+    if is_lazy(tensor):
+        return None
+    if is_lazy(value):
+        return f"{key!r} has no values in the state dict"
     if value.shape != tensor.shape and (value.shape, tensor.shape) != ((1,), ()):
         return (
             f"size mismatch for {key!r}: the state dict has shape {list(value.shape)}, the model {list(tensor.shape)}"
@@ -83,6 +87,10 @@ def load(root: "Module", state_dict: Mapping[str, Any], strict: bool, assign: bo
             module.set_extra_state(value)
             continue
         tensor = _tensor(module, name)
+        if is_lazy(value):
+            continue
+        if is_lazy(tensor):
+            tensor.materialize(value.shape)
         value = value if value.shape == tensor.shape else value[0]
         if not assign:
             tensor.copy_(value)

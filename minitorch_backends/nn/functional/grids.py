@@ -1,0 +1,124 @@
+"""Reading images at given coordinates, which run from -1 to 1 and list the last axis first."""
+
+import math
+import warnings
+from collections.abc import Sequence
+
+from minitorch_backends.core.calling import public
+from minitorch_backends.core.checks import as_ints, checked_shape
+from minitorch_backends.core.promotion import widened
+from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.creation import arange
+from minitorch_backends.functions.joining import stack
+from minitorch_backends.nn.functional.images import pad
+from minitorch_backends.nn.functional.operands import floats, operands
+from minitorch_backends.nn.functional.reduction import reduced
+
+MODES = ("bilinear", "nearest", "bicubic")
+PADDING_MODES = ("zeros", "border", "reflection")
+_SHARPNESS = -0.75  # of the cubic of Keys (1981)
+
+
+def _aligned(op: str, align_corners: bool | None) -> bool:
+    if align_corners is None:
+        warnings.warn(f"{op}: align_corners is False by default, which it was not always. Pass it.", stacklevel=4)
+    return bool(align_corners)
+
+
+def _brought_inside(position: Tensor, size: int, padding_mode: str, aligned: bool) -> Tensor:
+    """Where a position reads the image. One that is held at an edge has no gradient."""
+    if padding_mode == "zeros":
+        return position
+    if padding_mode == "reflection" and size > 1:
+        edge, span = (0.0, size - 1) if aligned else (-0.5, size)
+        phase = where(position < edge, edge - position, position - edge).fmod(2 * span)
+        position = where(phase < span, phase, 2 * span - phase) + edge
+    return where(position > 0, where(position >= size - 1, size - 1.0, position), 0.0)
+
+
+def _cubic_weights(t: Tensor) -> list[Tensor]:
+    """For the four pixels around a point that is `t` beyond the second."""
+    near = [((_SHARPNESS + 2) * d - (_SHARPNESS + 3)) * d * d + 1 for d in (t, 1 - t)]
+    bulge = _SHARPNESS * t * (1 - t)
+    return [bulge * (1 - t), *near, bulge * t]
+
+
+def _taps(
+    coordinate: Tensor, size: int, mode: str, padding_mode: str, aligned: bool
+) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """Along one axis, each pixel that a point blends: its index, whether it is outside, and its weight."""
+    point = (coordinate + 1) * ((size - 1) / 2) if aligned else (coordinate + 1) * (size / 2) - 0.5
+    if mode != "bicubic":
+        point = _brought_inside(point, size, padding_mode, aligned)
+    first = point.detach().floor()
+    if mode == "nearest":
+        # The weight is 1 everywhere, and gives the grid its gradient of zero.
+        pixels, weights = [point.detach().round()], [point.masked_fill(point.new_ones(()).bool(), 1.0)]
+    elif mode == "bilinear":
+        pixels, weights = [first, first + 1], [1 - (share := point - first), share]
+    else:
+        pixels = [_brought_inside(first + offset, size, padding_mode, aligned) for offset in range(-1, 3)]
+        weights = _cubic_weights(point - first)
+    outside = [~((pixel >= 0) & (pixel < size)) for pixel in pixels]
+    indices = [pixel.masked_fill(out, 0.0).long() for pixel, out in zip(pixels, outside, strict=True)]
+    return list(zip(indices, outside, weights, strict=True))
+
+
+@public("nn.functional")
+def grid_sample(
+    input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
+) -> Tensor:
+    """Read `[N, C, H, W]` at the points `[N, *output, 2]`, or `[N, C, D, H, W]` at the points `[N, *output, 3]`."""
+    op = "grid_sample"
+    if mode not in MODES or padding_mode not in PADDING_MODES:
+        raise ValueError(f"{op}: expected one of {MODES} and one of {PADDING_MODES}, got {mode!r} and {padding_mode!r}")
+    operands(op, floats(op, input), require_tensor(op, "grid", grid))
+    rank = input.ndim - 2
+    if rank not in (2, 3) or (grid.ndim, *grid.shape[:1], *grid.shape[-1:]) != (rank + 2, len(input), rank):
+        raise RuntimeError(f"{op}: a grid of shape {list(grid.shape)} does not suit input of shape {list(input.shape)}")
+    batch, channels, *sizes = input.shape
+    if 0 in sizes or (rank == 3 and mode == "bicubic"):
+        raise RuntimeError(f"{op}: mode {mode!r} cannot read input of shape {list(input.shape)}")
+    aligned, count = _aligned(op, align_corners), batch * math.prod(sizes)
+    # One row of channels for each pixel, and a last one of zeros for all that is outside.
+    pixels = pad(widened(input).movedim(1, -1).reshape(count, channels), (0, 0, 0, 1))
+    coordinates = widened(grid).flatten(1, rank).unbind(2)[::-1]
+    taps = [_taps(along, size, mode, padding_mode, aligned) for along, size in zip(coordinates, sizes, strict=True)]
+
+    def blended(axis: int, row: Tensor, outside: Tensor) -> Tensor:
+        if axis == rank:
+            return pixels.index_select(0, row.masked_fill(outside, count).flatten()).reshape(*row.shape, channels)
+        terms = [
+            blended(axis + 1, row * sizes[axis] + index, outside | beyond) * weight.unsqueeze(2)
+            for index, beyond, weight in taps[axis]
+        ]
+        return sum(terms[1:], terms[0])
+
+    images = arange(batch, device=input.device).unsqueeze(1)
+    out = blended(0, images, images < 0).mT
+    out = reduced(out, "none", input._read().dtype).contiguous()  # as a loss, it stays float32 under autocast
+    return out.reshape(batch, channels, *grid.shape[1:-1])
+
+
+@public("nn.functional")
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    """The grid for an output of shape `size` that applies the matrices `[N, 2, 3]` or `[N, 3, 4]` to its points."""
+    op = "affine_grid"
+    shape = as_ints(op, "size", size)
+    if (rank := len(shape) - 2) not in (2, 3):
+        raise NotImplementedError(f"{op}: size must have 4 or 5 entries, got {list(shape)}")
+    if not require_tensor(op, "theta", theta).is_floating_point() or theta.shape[1:] != (rank, rank + 1):
+        raise ValueError(
+            f"{op}: expected floats of shape [N, {rank}, {rank + 1}], got {theta.dtype} {list(theta.shape)}"
+        )
+    if min(shape) < 1:
+        raise ValueError(f"{op}: size must be positive, got {list(shape)}")
+    if len(theta) != checked_shape(op, shape)[0]:
+        raise RuntimeError(f"{op}: size {list(shape)} needs {shape[0]} matrices, got {len(theta)}")
+    wide, aligned, axes = widened(theta), _aligned(op, align_corners), []
+    for later, count in enumerate(reversed(shape[2:])):
+        centres = (arange(count, dtype=wide.dtype, device=wide.device) * 2 - (count - 1)) / max(count - aligned, 1)
+        axes.append(centres.reshape(count, *(1,) * later).expand(shape[2:]))
+    points = stack([*axes, wide.new_ones(shape[2:])], -1).flatten(0, -2)
+    return (points @ wide.mT).to(theta.dtype).unflatten(1, shape[2:])
