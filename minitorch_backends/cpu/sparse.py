@@ -1,15 +1,21 @@
 """Products with sparse matrices."""
 
+from collections.abc import Callable
 from typing import Any
 
 from minitorch_backends.backend.compose import cast, widen
 from minitorch_backends.backend.dtypes import FLOAT64, FLOATS
 from minitorch_backends.cpu import buffers
-from minitorch_backends.cpu.jit import F32, F64, I64, Kernel, helper, kernel, share
+from minitorch_backends.cpu.dense.upcoming import prefetch
+from minitorch_backends.cpu.jit import F32, F64, I64, Kernel, emitted, helper, kernel, share
 from minitorch_backends.cpu.jit.vectors import LANES, fma, load, store, total
 from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend
 from minitorch_backends.cpu.streaming.copies import contiguous
 from minitorch_backends.cpu.threads import chunks_for
+
+# The processor cannot guess which dense rows come next, so each is asked for this many links before its turn.
+_AHEAD = 12
+_NARROW = 8
 
 
 @helper
@@ -32,61 +38,83 @@ def _rows_of(starts: I64, rows: int, chunk: int, chunks: int) -> tuple[int, int]
     return _row_at(starts, rows, first), _row_at(starts, rows, last)
 
 
+def _block(lanes: int) -> Callable[..., None]:
+    """A helper that computes this many columns of one row, or with `_NARROW` lanes up to that many."""
+
+    @emitted
+    def read(pointer: Any, count: Any) -> Any:
+        return load(pointer, count if lanes == _NARROW else None, lanes=lanes)
+
+    @emitted
+    def zeros(pointer: Any) -> Any:
+        return load(pointer, 0, lanes=lanes)
+
+    @helper
+    def block(
+        out: Any, values: Any, dense: Any, columns: I64, entries: I64, begin: int, end: int, last: int, width: int, count: int
+    ) -> None:  # fmt: skip
+        sums = zeros(out)
+        for link in range(begin, end):
+            upcoming = dense + columns[min(link + _AHEAD, last)] * width
+            for line in range(0, lanes, LANES):
+                prefetch(upcoming + line)
+            sums = fma(read(dense + columns[link] * width, count), values[entries[link]], sums)
+        store(out, sums, count)
+
+    return block
+
+
+_block64, _block32, _block16, _block8 = map(_block, (64, 32, 16, _NARROW))
+
+
 @helper
 def _product(
     chunk: int, chunks: int, out: Any, values: Any, dense: Any, starts: I64, links: I64, rows: int, width: int
 ) -> None:
-    """A row's sums stay in registers over all its links, four vectors at a time, so the result is written once."""
-    entries, (first, last) = links + starts[rows], _rows_of(starts, rows, chunk, chunks)
-    for row in range(first, last):
-        begin, end, target, done = starts[row], starts[row + 1], out + row * width, 0
-        if width == 1:
+    """A block of a row's sums stays in registers over all the row's links, so the result is written once."""
+    count, (first, last) = starts[rows], _rows_of(starts, rows, chunk, chunks)
+    columns, entries = links + count, links + 2 * count
+    if width == 1:
+        for row in range(first, last):
             single = 0.0
-            for link in range(begin, end):
-                single += values[entries[link]] * dense[links[link]]
-            target[0] = single
-            continue
-        while done + 4 * LANES <= width:
-            a = b = c = d = load(out, 0)
-            for link in range(begin, end):
-                weight, source = values[entries[link]], dense + (links[link] * width + done)
-                a, b = fma(load(source), weight, a), fma(load(source + LANES), weight, b)
-                c, d = fma(load(source + 2 * LANES), weight, c), fma(load(source + 3 * LANES), weight, d)
-            store(target + done, a)
-            store(target + done + LANES, b)
-            store(target + done + 2 * LANES, c)
-            store(target + done + 3 * LANES, d)
-            done += 4 * LANES
-        while done + LANES < width:
-            a = b = load(out, 0)
-            rest = width - done - LANES
-            for link in range(begin, end):
-                weight, source = values[entries[link]], dense + (links[link] * width + done)
-                a, b = fma(load(source), weight, a), fma(load(source + LANES, rest), weight, b)
-            store(target + done, a)
-            store(target + done + LANES, b, rest)
-            done += 2 * LANES
-        if done < width:
-            a = load(out, 0)
-            for link in range(begin, end):
-                a = fma(load(dense + (links[link] * width + done), width - done), values[entries[link]], a)
-            store(target + done, a, width - done)
+            for link in range(starts[row], starts[row + 1]):
+                single += values[entries[link]] * dense[columns[link]]
+            out[row] = single
+        return
+    for row in range(first, last):
+        begin, end, done = starts[row], starts[row + 1], 0
+        while done < width:
+            target, source, left = out + (row * width + done), dense + done, width - done
+            if left >= 64:
+                _block64(target, values, source, columns, entries, begin, end, count - 1, width, 64)
+                done += 64
+            elif left >= 32:
+                _block32(target, values, source, columns, entries, begin, end, count - 1, width, 32)
+                done += 32
+            elif left >= 16:
+                _block16(target, values, source, columns, entries, begin, end, count - 1, width, 16)
+                done += 16
+            else:
+                _block8(target, values, source, columns, entries, begin, end, count - 1, width, left)
+                done += _NARROW
 
 
 @helper
 def _samples(
     chunk: int, chunks: int, out: Any, left: Any, right: Any, starts: I64, links: I64, rows: int, width: int
 ) -> None:
-    entries, (first, last) = links + starts[rows], _rows_of(starts, rows, chunk, chunks)
+    count, (first, last) = starts[rows], _rows_of(starts, rows, chunk, chunks)
+    columns, entries = links + count, links + 2 * count
     for row in range(first, last):
         own = left + row * width
         for link in range(starts[row], starts[row + 1]):
-            other = right + links[link] * width
+            other = right + columns[link] * width
             if width == 1:
                 out[entries[link]] = own[0] * other[0]
                 continue
-            sums = load(out, 0)
+            sums, upcoming = load(out, 0), right + columns[min(link + _AHEAD, count - 1)] * width
             for i in range(0, width, LANES):
+                prefetch(upcoming + i)
                 sums = fma(load(own + i, width - i), load(other + i, width - i), sums)
             out[entries[link]] = total(sums)
 

@@ -41,13 +41,6 @@ class Merging(NamedTuple):
     """One old entry for each new one."""
 
 
-class Grouping(NamedTuple):
-    """The entries by some key: those with key `k` are `order[starts[k]:starts[k + 1]]`."""
-
-    starts: Tensor
-    order: Tensor
-
-
 def numbers(count: int, like: Tensor) -> Tensor:
     """0, 1, 2... on the device of `like`."""
     return arange(count, device=like._backend)
@@ -69,12 +62,6 @@ def rises(keys: Tensor, strictly: bool) -> bool:
 def offsets(counts: Tensor) -> Tensor:
     """Where each run starts along the last dimension, and where the last one ends."""
     return cat([counts.new_zeros(*counts.shape[:-1], 1), counts.cumsum(-1)], -1)
-
-
-def grouped(keys: Tensor, count: int) -> Grouping:
-    """Group by keys that are below `count`, keeping the order within each group."""
-    order = numbers(len(keys), keys) if rises(keys, False) else keys.argsort(stable=True)
-    return Grouping(offsets(keys.bincount(minlength=count)), order)
 
 
 def runs(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
@@ -159,8 +146,10 @@ class Pattern:
         """The `starts` and `links` that `Backend.sparse_matmul` takes. A batch is one block-diagonal matrix."""
         if by_column not in self._lines:
             along, across = self._axes(by_column)
-            starts, order = grouped(self.positions(along), math.prod(self.sizes[axis] for axis in along))
-            self._lines[by_column] = starts, stack([self.positions(across).index_select(0, order), order])
+            lines, places = self.positions(along), self.positions(across)
+            order = numbers(self.count, lines) if rises(lines, False) else lines.argsort(stable=True)
+            starts = offsets(lines.bincount(minlength=math.prod(self.sizes[axis] for axis in along)))
+            self._lines[by_column] = starts, stack([lines.index_select(0, order), places.index_select(0, order), order])
         return self._lines[by_column]
 
     @property

@@ -44,7 +44,7 @@ def _times_sparse(left: Sparse, right: Sparse) -> Sparse:
     (starts, links), (rows, middles) = right.pattern.lines(False), left.pattern.coordinates
     firsts = starts.index_select(0, middles)
     which, places = runs(firsts, starts.index_select(0, middles + 1) - firsts)
-    columns, entries = links.index_select(1, places)
+    columns, entries = links[1:].index_select(1, places)
     pattern = Pattern(stack([rows.index_select(0, which), columns]), (left.shape[0], right.shape[1]))
     return Sparse(pattern, left.values.index_select(0, which) * right.values.index_select(0, entries)).merged()
 

@@ -18,7 +18,9 @@ MATRICES = (
 
 def _lines(along: HostArray, across: HostArray, count: int) -> tuple[Recipe, Recipe]:
     order = along.argsort(kind="stable")
-    return given(along[order].searchsorted(np.arange(count + 1)), INT64), given([across[order], order], INT64)
+    return given(along[order].searchsorted(np.arange(count + 1)), INT64), given(
+        [along[order], across[order], order], INT64
+    )
 
 
 def cases() -> Iterator[Case]:
