@@ -51,7 +51,8 @@ def _block(lanes: int) -> Callable[..., None]:
 
     @helper
     def block(
-        out: Any, values: Any, dense: Any, columns: I64, entries: I64, begin: int, end: int, last: int, width: int, count: int
+        out: Any, values: Any, dense: Any, columns: I64, entries: I64, begin: int, end: int, last: int,
+        width: int, count: int,
     ) -> None:  # fmt: skip
         sums = zeros(out)
         for link in range(begin, end):

@@ -45,7 +45,7 @@ def compare(expression, grad):
     for T in (mt, torch):
         make = Inputs(T, grad)
         names = {name: getattr(make, name) for name in ("dense", "coo", "csr", "holed")}
-        result = eval(expression, {"T": T, "S": T.sparse, "copy": copy, "pickle": pickle, **names})
+        result = eval(expression, {"T": T, "S": T.sparse, "np": np, "copy": copy, "pickle": pickle, **names})
         if grad:
             (result.to_dense() * T.tensor(floats(*result.shape, seed=99)).to(result.dtype)).sum().backward()
         results.append(
@@ -55,6 +55,8 @@ def compare(expression, grad):
 
 
 DIFFERENTIABLE = """
+S.mm(T.ones(3, 5).to_sparse_csr(), dense(5, 3).clamp(max=0) + dense(5, 3).frac() * 0, "amax")
+S.mm(csr(6, 5), dense(5, 3), "amin")
 coo(4, 5); coo(4, 5, 2, dense=1).coalesce(); coo(3, 4).coalesce().values(); csr(4, 5).values(); holed(4, 5).to_sparse()
 coo(4, 5).t(); coo(2, 3, 4).transpose(0, 2); -coo(4, 5); coo(4, 5) * 3; coo(4, 5) / 3; coo(4, 5).double()
 coo(4, 5) + coo(4, 5); T.sub(coo(4, 5), coo(4, 5), alpha=2); dense(4, 5) + coo(4, 5); coo(4, 5).clone()
@@ -68,6 +70,7 @@ dense(4, 5).sparse_mask(coo(4, 5).coalesce().detach()); S.mm(csr(4, 5), dense(5,
 S.mm(csr(6, 5), dense(5, 3), "amax")
 """
 VALUES = """
+coo(4, 5).sum(np.int64(0)); list(coo(2, 3)); T.addmv(dense(4), csr(4, 5), dense(5)); T.as_tensor(coo(2, 3))
 coo(4, 5)._indices(); coo(4, 5)._values(); coo(4, 5).coalesce().indices(); coo(4, 5).coalesce()._nnz()
 [x.is_coalesced() for x in (coo(4, 5), coo(4, 5).coalesce(), holed(3, 3).to_sparse(), coo(3, count=1))]
 coo(4, 5).coalesce().t().is_coalesced()

@@ -171,7 +171,7 @@ def total(
 ) -> Tensor:
     """The sum, which is dense if no sparse dimension is left."""
     source = sparse_of(input)
-    rank, dims = source.sparse_dim, [dim] if isinstance(dim, int) else dim
+    rank, dims = source.sparse_dim, dim if dim is None or isinstance(dim, Sequence) else [dim]
     axes = sorted(distinct_dims("sum", dims, input.ndim)) if dims and input.ndim else list(range(input.ndim))
     if source.pattern.layout is not COO and not keepdim and len(axes) < input.ndim:
         raise RuntimeError(f"sum: {source.pattern.layout} needs keepdim=True")
@@ -208,17 +208,13 @@ def softmax(op: str, input: Tensor, dim: int, dtype: dtypes.dtype | None, log: b
         return _as(op, input, source.holding(values.log_softmax(inner) if log else values.softmax(inner)))
     lines, slots, _ = source.pattern.picked([other for other in range(rank) if other != axis]).merging
     slots = numbers(lines.count, values) if slots is None else slots
-    shifted = values - largest(values.detach(), slots, lines.count).index_select(0, slots)
+    shifted = values - reduced(values.detach(), slots, lines.count, "amax").index_select(0, slots)
     powers = shifted.exp()
     sums = summed(powers, slots, lines.count).index_select(0, slots)
     return _as(op, input, source.holding(shifted - sums.log() if log else powers / sums))
 
 
-def largest(values: Tensor, slots: Tensor, count: int) -> Tensor:
-    """As `summed`, for the maximum."""
-    if not len(values):
-        return summed(values, slots, count)
-    ranked = values.detach().argsort(0)
-    ranked, sizes = ranked.gather(0, slots[ranked].argsort(0, stable=True)), slots.bincount(minlength=count)
-    found = values.gather(0, ranked.index_select(0, (sizes.cumsum(0) - 1).clamp_min(0)))
-    return found.masked_fill((sizes == 0).view(-1, *[1] * (values.ndim - 1)), 0)
+def reduced(values: Tensor, slots: Tensor, count: int, how: str) -> Tensor:
+    """As `summed`, for any reduction that `scatter_reduce` has. A row that nothing names is zero."""
+    places = slots.view(-1, *[1] * (values.ndim - 1)).expand_as(values)
+    return values.new_zeros(count, *values.shape[1:]).scatter_reduce(0, places, values, how, include_self=False)

@@ -10,10 +10,10 @@ from minitorch_backends.core.promotion import check_same_dtype, common_device
 from minitorch_backends.core.routing import Call
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
-from minitorch_backends.functions.joining import stack
-from minitorch_backends.functions.sparse.arithmetic import largest
+from minitorch_backends.functions.joining import cat, stack
+from minitorch_backends.functions.sparse.arithmetic import reduced
 from minitorch_backends.functions.sparse.encoding import Sparse, is_sparse, sparse_of, summed
-from minitorch_backends.functions.sparse.pattern import CSR, Pattern, runs
+from minitorch_backends.functions.sparse.pattern import CSR, Pattern, numbers, runs
 from minitorch_backends.functions.sparse.router import rule, shared_rule, unsupported
 
 
@@ -147,8 +147,11 @@ def reduced_product(op: str, input: Tensor, dense: Tensor, reduce: str) -> Tenso
         result, starts = _times_dense(source, dense), source.pattern.lines(False)[0]
         return result if how == "sum" else result / (starts[1:] - starts[:-1]).clamp_min(1)[:, None]
     rows, columns = source.pattern.coordinates
-    sign = 1 if how == "amax" else -1
-    return largest(source.values[:, None] * sign * dense.index_select(0, columns), rows, input.size(0)) * sign
+    terms, (height, count) = source.values[:, None] * dense.index_select(0, columns), (input.size(0), len(rows))
+    # Of equal terms the first is taken, and gets the whole gradient. Position 0 is the result of an empty row.
+    is_best = (terms == reduced(terms.detach(), rows, height, how).index_select(0, rows)) | terms.isnan()
+    chosen = reduced((numbers(count, rows)[:, None] + 1).where(is_best, count + 1), rows, height, "amin")
+    return cat([terms.new_zeros(1, terms.size(1)), terms]).gather(0, chosen)
 
 
 def sampled(op: str, input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Tensor:

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -155,6 +155,11 @@ def _getitem(self: Tensor, index: Any) -> Tensor:
 @rule("unbind")
 def _unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(_select(input, dim, index) for index in range(input.size(dim)))
+
+
+@rule("__iter__")
+def _iterate(self: Tensor) -> Iterator[Tensor]:
+    return iter(_unbind(self))
 
 
 @rule("cat")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minitorch_backends.core import dtypes
+from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.pairs import stored
@@ -174,6 +175,11 @@ def _convert(call: Call, input: Tensor, *args: Any, **kwargs: Any) -> Any:
         return call.function(input, *args, **kwargs)
     result = _converted(sparse_of(input), lambda values: call.function(values, *args, **kwargs))
     return input if result is input._value else result.tensor()
+
+
+@rule("as_tensor")
+def _as_tensor(data: Tensor, dtype: dtypes.dtype | None = None, device: DeviceLike = None) -> Tensor:
+    return data.to(dtype=dtype, device=device)
 
 
 @rule("type")
