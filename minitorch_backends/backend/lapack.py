@@ -27,7 +27,7 @@ def run(name: str, arrays: Sequence[NDArray[Any]], options: Sequence[bool], is_c
     batch = arrays[0].shape[:-2]
     count = arrays[0].size // (arrays[0].shape[-2] * arrays[0].shape[-1])
     with np.errstate(all="ignore"):
-        results = _ROUTINES[name](*(x.reshape(count, *x.shape[len(batch) :]) for x in arrays), *options)
+        results = ROUTINES[name](*(x.reshape(count, *x.shape[len(batch) :]) for x in arrays), *options)
     shaped = (x.reshape((*batch, *x.shape[1:])) for x in results)
     return [x[..., None].view(x.real.dtype) if x.dtype.kind == "c" else x for x in shaped]
 
@@ -199,7 +199,7 @@ def eig(x: Stack, vectors: bool = True) -> Results:
     return [result.astype(np.result_type(x.dtype, np.complex64), copy=False) for result in results]
 
 
-_ROUTINES: dict[str, Callable[..., Results]] = {
+ROUTINES: dict[str, Callable[..., Results]] = {
     **{f.__name__: f for f in (cholesky, triangular_solve, lu_factor, solve, ldl_factor, ldl_solve, geqrf, qr)},
     **{f.__name__: f for f in (svd, eigh, eig)},
     "svdvals": lambda x: svd(x, False, vectors=False),

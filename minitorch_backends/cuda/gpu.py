@@ -1,4 +1,4 @@
-"""The runtime of a real GPU: CuPy for pooled memory, copies and launches, and cuBLAS for products.
+"""The runtime of a real GPU: CuPy for pooled memory, copies and launches, cuBLAS for products, and `libraries`.
 
 Without a GPU this file can only be run against a stand-in, so it does no arithmetic and makes few decisions.
 All work goes to the default stream, which is PyTorch's and CuPy's default too.
@@ -43,6 +43,11 @@ def count_devices() -> int:
             f"cuda: needs a GPU with an NVIDIA driver for CUDA 13 (release 580 or later), but {found}. {_WITHOUT_A_GPU}"
         )
     return count
+
+
+def _span(array: Any) -> Span:
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return Span(array, array.data.ptr, array.shape, strides, array.dtype)
 
 
 class GpuRuntime(Runtime):
@@ -115,22 +120,34 @@ class GpuRuntime(Runtime):
         with self._device:
             self._cublas.gemm(problem, a, b, c, tf32)
 
+    def compute(self, routine: str, arguments: Sequence[Any]) -> list[Span]:
+        try:
+            from minitorch_backends.cuda.libraries import ROUTINES
+        except ImportError as error:
+            raise BackendUnavailableError(
+                f"{routine}: cuda: cuSOLVER and cuFFT cannot be loaded ({error}). Install them with: "
+                "pip install 'cuda-toolkit[cufft,cusolver,cusparse]==13.0.*'"
+            ) from error
+        with self._device, self._stream, self._cupy.cuda.using_allocator(self._pool.malloc):
+            results = ROUTINES[routine](*(self._array(x) if isinstance(x, Span) else x for x in arguments))
+        return [_span(array) for array in results]
+
     def synchronize(self) -> None:
         self._device.synchronize()
 
+    def _array(self, span: Span) -> Any:
+        cuda, size = self._cupy.cuda, span.dtype.itemsize
+        memory = cuda.MemoryPointer(cuda.UnownedMemory(span.address, 0, span.owner, self._device.id), 0)
+        return self._cupy.ndarray(span.shape, span.dtype, memory, tuple(stride * size for stride in span.strides))
+
     def export_dlpack(self, span: Span, options: dict[str, Any]) -> object:
-        cuda, itemsize = self._cupy.cuda, span.dtype.itemsize
         # CuPy orders the consumer's stream after the current one, so ours must be current.
         with self._device, self._stream:
-            memory = cuda.MemoryPointer(cuda.UnownedMemory(span.address, 0, span.owner, self._device.id), 0)
-            strides = tuple(stride * itemsize for stride in span.strides)
-            return self._cupy.ndarray(span.shape, span.dtype, memory, strides).__dlpack__(**options)
+            return self._array(span).__dlpack__(**options)
 
     def import_dlpack(self, source: Any) -> Span:
         with self._device, self._stream:
-            array = self._cupy.from_dlpack(source)
-        strides = tuple(stride // array.itemsize for stride in array.strides)
-        return Span(array, array.data.ptr, array.shape, strides, array.dtype)
+            return _span(self._cupy.from_dlpack(source))
 
     def dlpack_device(self) -> tuple[int, int]:
         return DLPACK_CUDA, self._device.id

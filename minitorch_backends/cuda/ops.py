@@ -22,10 +22,11 @@ from minitorch_backends.cuda.kernels import (
 )
 from minitorch_backends.cuda.kernels.elementwise import apply, assign, dense, writable
 from minitorch_backends.cuda.kernels.normalization import Gradients
-from minitorch_backends.cuda.primitives import CudaPrimitives, compute, formula_op, total_op
+from minitorch_backends.cuda.numerics import Numerics
+from minitorch_backends.cuda.primitives import compute, formula_op, total_op
 
 
-class CudaBackend(CudaPrimitives):
+class CudaBackend(Numerics):
     """Computes on a GPU or on the emulator, whichever runtime its device has."""
 
     ne = formula_op("ne", BOOL)

@@ -11,6 +11,7 @@ from minitorch_backends.backend import DType, Shape
 Argument: TypeAlias = int | np.float32 | np.float64
 """A kernel's parameter. An `int` is passed as 64 bits, and addresses are ints."""
 Dim3: TypeAlias = tuple[int, int, int]
+TRANSFORMS = ("fftn", "ifftn", "rfftn", "irfft")
 
 
 class Span(NamedTuple):
@@ -80,6 +81,13 @@ class Runtime(Protocol):
 
     def gemm(self, problem: Gemm, a: int, b: int, c: int, tf32: bool) -> None:
         """Queue a matrix product on the given addresses. Half types accumulate in float32."""
+
+    def compute(self, routine: str, arguments: Sequence[Any]) -> list[Span]:
+        """Run a library's routine. Its arrays are dense spans with elements, which may be complex, and stay unchanged.
+
+        It is a factorisation as in `backend/lapack.py`, one of `TRANSFORMS` as in `numpy.fft`, or "special", whose
+        arguments are the name of a special function and its float64 operands. It may wait for the device.
+        """
 
     def synchronize(self) -> None:
         """Wait for queued work."""

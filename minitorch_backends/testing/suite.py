@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
+from unittest import mock
 
 from minitorch_backends.backend import OPS, Backend, Decorator, DType
 from minitorch_backends.backend.versions import up_to_date
@@ -55,6 +56,21 @@ def is_native(backend: Backend[Any], op: str) -> bool:
     if isinstance(backend, Decorator) and method is getattr(Decorator, op):
         return is_native(backend.inner, op)
     return method is not OPS[op].default
+
+
+def goes_through_host(backend: Backend[Any], op: str, dtypes: Iterable[DType] | None = None) -> bool:
+    """Whether, in any small case of an op, the device under `backend` hands its values to NumPy to compute."""
+    device = backend
+    while isinstance(device, Decorator):
+        device = device.inner
+    for case in cases(op, large=False, dtypes=dtypes):
+        if case.layout == "dense" and not case.raises:
+            arguments = case.arguments(device)
+            with mock.patch.object(device, "to_numpy", wraps=device.to_numpy) as download:
+                getattr(up_to_date(device), op)(*arguments)
+            if download.called:
+                return True
+    return False
 
 
 def faults(

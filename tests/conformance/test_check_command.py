@@ -24,6 +24,22 @@ def test_each_op_is_native_or_default(capsys, spec, relu):
     assert lines[-1].endswith(" default, 0 wrong")
 
 
+def test_it_names_the_ops_that_are_left_on_the_host(capsys):
+    class OwnValues(NumpyBackend):
+        protocol = 2
+
+        def svdvals(self, x, is_complex):
+            return NumpyBackend().svdvals(x, is_complex)
+
+        def eigvalsh(self, x, upper, is_complex):
+            return (super() if is_complex else NumpyBackend()).eigvalsh(x, upper, is_complex)
+
+    mt.register_backend("own-values", OwnValues)
+    ops = "svdvals", "eigvalsh", "geqrf", "exp"
+    status, lines, _ = check(capsys, "own-values", "--quick", "--dtype", "float32", "--op", *ops)
+    assert (status, lines[-2]) == (0, "left on the host, to NumPy and SciPy: eigvalsh (in part), geqrf")
+
+
 def test_a_wrong_op_is_shown_and_fails_the_command(capsys):
     mt.register_backend("wrong-sine", WrongSine)
     status, lines, _ = check(capsys, "wrong-sine", "--quick", "--op", "sin", "exp")

@@ -2,6 +2,8 @@
 
 import ctypes
 import gc
+import importlib
+import inspect
 import subprocess
 import sys
 from importlib import metadata
@@ -14,13 +16,17 @@ import pytest
 from cuda import pathfinder
 
 import minitorch_backends as mt
-from minitorch_backends.backend import BackendUnavailableError, dtypes
+from minitorch_backends.backend import OPS, BackendUnavailableError, dtypes
 from minitorch_backends.config import registry
+from minitorch_backends.config.selection import as_backend
 from minitorch_backends.cuda import assembler
 from minitorch_backends.cuda.backend import OPEN_DEVICES
 from minitorch_backends.cuda.cublas import Cublas
 from minitorch_backends.cuda.runtime import Gemm, Matrices
-from minitorch_backends.testing import check_values
+from minitorch_backends.testing import cases, check_values
+from minitorch_backends.testing.gradients import gradient_fault
+from minitorch_backends.testing.suite import faults, is_native
+from minitorch_backends.testing.values import value_fault
 from tests.cuda.cupy_stand_in import ForeignArray, stand_in
 
 
@@ -77,6 +83,44 @@ def test_the_real_libraries_have_the_names_that_are_called():
     library = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
     for name in "cublasCreate_v2", "cublasSetMathMode", "cublasGemmStridedBatchedEx_64", "cublasGetStatusString":
         assert hasattr(library, name)
+
+
+def test_the_real_libraries_have_the_routines_that_are_called():
+    copy = stand_in({})
+    for name, ours in [
+        ("cupy.linalg", copy.linalg),
+        ("cupy.fft", copy.fft),
+        ("cupyx", copy._companions["cupyx"]),
+        *((f"cupyx.scipy.{part}", module) for part, module in vars(copy._companions["cupyx.scipy"]).items()),
+    ]:
+        assert [routine for routine in vars(ours) if not hasattr(importlib.import_module(name), routine)] == []
+    # The bindings of cuSOLVER cannot be imported without it, so CuPy's own calls of them are the evidence.
+    calls = inspect.getsource(importlib.import_module("cupy.linalg._decomposition"))
+    for library, routines in vars(copy._companions["cupy_backends.cuda.libs"]).items():
+        assert [name for name in vars(routines) if name[0].islower() and f"{library}.{name}\n" not in calls] == []
+    cublas = importlib.import_module("cupy_backends.cuda.libs.cublas")
+    assert (cublas.CUBLAS_FILL_MODE_LOWER, cublas.CUBLAS_FILL_MODE_UPPER) == (0, 1)
+
+
+def test_a_missing_library_is_named_with_the_fix(machine, monkeypatch):
+    machine()
+    monkeypatch.setitem(sys.modules, "cupyx", None)
+    with pytest.raises(BackendUnavailableError, match="cuSOLVER.*pip install"):
+        mt.linalg.inv(mt.eye(2, device="cuda"))
+
+
+def test_ops_run_through_cusolver_and_cufft(machine, monkeypatch):
+    for name, module in machine()._companions.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    try:
+        ops = [name for name, op in OPS.items() if op.host and is_native(as_backend("cuda"), name)]
+        chosen = [case for case in cases(*ops, large=False, dtypes=[dtypes.FLOAT32]) if case.layout == "dense"]
+        assert {"solve", "svd", "irfft", "special_binary"} <= {case.op for case in chosen}
+        assert [f"{case}: {fault}" for case, fault in faults(as_backend("cuda"), chosen, value_fault)] == []
+        chosen = [case for case in cases("svd", "eig") if case.differentiable and case.label == "real [4, 4]"]
+        assert [gradient_fault(as_backend("cuda"), case) for case in chosen] == [None, None]
+    finally:
+        sys.modules.pop("minitorch_backends.cuda.libraries", None)
 
 
 def test_ops_run_through_cupy_and_cublas(machine):

@@ -1,4 +1,4 @@
-"""The emulated device: host memory that is tracked and poisoned, checked launches, and cuBLAS's rules in NumPy."""
+"""The emulated device: host memory that is tracked and poisoned, checked launches, and the libraries' work in NumPy."""
 
 import bisect
 import ctypes
@@ -13,11 +13,13 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from minitorch_backends.backend import DType, Shape
-from minitorch_backends.backend.dtypes import FLOAT32, accumulator
+from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, accumulator
+from minitorch_backends.backend.special import evaluate
+from minitorch_backends.backend.spectral import scipy_fft
 from minitorch_backends.cuda.emulator.machine import Machine, Program, aligned_zeros
 from minitorch_backends.cuda.emulator.translate import translate
 from minitorch_backends.cuda.errors import KernelError
-from minitorch_backends.cuda.runtime import DLPACK_HOST, Argument, Dim3, Gemm, Matrices, Runtime, Span
+from minitorch_backends.cuda.runtime import DLPACK_HOST, TRANSFORMS, Argument, Dim3, Gemm, Matrices, Runtime, Span
 
 _POISON = 0xFF
 """NaN in every float type, and -1 in the signed integers."""
@@ -141,6 +143,21 @@ class EmulatedRuntime(Runtime):
         before = -sum(distance for distance in reach if distance < 0)
         memory = self._bytes(what, address - before, sum(map(abs, reach)) + dtype.itemsize)
         return np.ndarray(shape, dtype, memory, before, steps)
+
+    def compute(self, routine: str, arguments: Sequence[Any]) -> list[Span]:
+        from minitorch_backends.backend.lapack import ROUTINES
+
+        if any(isinstance(x, Span) and (x.address % x.dtype.itemsize or 0 in x.shape) for x in arguments):
+            raise KernelError(f"{routine}: a library cannot take an array that is empty or misaligned")
+        given = [self._view(routine, *x[1:]) if isinstance(x, Span) else x for x in arguments]
+        with np.errstate(all="ignore"):
+            if routine == "special":
+                results: Sequence[NDArray[Any]] = [evaluate(arguments[0], FLOAT64, *given[1:])]
+            else:
+                results = (
+                    [getattr(scipy_fft(), routine)(*given)] if routine in TRANSFORMS else ROUTINES[routine](*given)
+                )
+        return [self.import_dlpack(result) for result in results]
 
     def synchronize(self) -> None:
         """All work is already done."""

@@ -10,6 +10,7 @@ from minitorch_backends.core.calling import public
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor, apply
 from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.joining import stack
 from minitorch_backends.functions.linalg.operands import (
     check_matrices,
     check_system,
@@ -143,8 +144,7 @@ def _around_singular(A: Tensor, factors: LuFactorsAndInfo) -> Tensor:
     angles = (np.arange(points) + 0.5) * math.pi / points
     weights = (-1) ** np.arange(points) * np.tan(angles)
     terms = zip(np.cos(angles).tolist(), (weights / weights.sum()).tolist(), strict=True)
-    first, *others = (_determinant(_factor("linalg.det", A + step * distance)) * weight for distance, weight in terms)
-    return functools.reduce(Tensor.add, others, first)
+    return stack([_determinant(_factor("linalg.det", A + step * at)) * weight for at, weight in terms]).sum(0)
 
 
 @public("linalg")
