@@ -105,7 +105,7 @@ def test_the_real_libraries_have_the_routines_that_are_called():
 def test_a_missing_library_is_named_with_the_fix(machine, monkeypatch):
     machine()
     monkeypatch.setitem(sys.modules, "cupyx", None)
-    with pytest.raises(BackendUnavailableError, match="cuSOLVER.*pip install"):
+    with pytest.raises(BackendUnavailableError, match=r"cuSOLVER.*pip install"):
         mt.linalg.inv(mt.eye(2, device="cuda"))
 
 
@@ -117,7 +117,7 @@ def test_ops_run_through_cusolver_and_cufft(machine, monkeypatch):
         chosen = [case for case in cases(*ops, large=False, dtypes=[dtypes.FLOAT32]) if case.layout == "dense"]
         assert {"solve", "svd", "irfft", "special_binary"} <= {case.op for case in chosen}
         assert [f"{case}: {fault}" for case, fault in faults(as_backend("cuda"), chosen, value_fault)] == []
-        chosen = [case for case in cases("svd", "eig") if case.differentiable and case.label == "real [4, 4]"]
+        chosen = [case for case in cases("svd", "eig") if case.differentiable and case.label == "real [2, 3, 3]"]
         assert [gradient_fault(as_backend("cuda"), case) for case in chosen] == [None, None]
     finally:
         sys.modules.pop("minitorch_backends.cuda.libraries", None)

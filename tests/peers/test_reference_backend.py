@@ -12,6 +12,7 @@ from minitorch_backends.backend.dtypes import FLOAT32, HALVES
 from minitorch_backends.debug.compare import difference
 from minitorch_backends.testing import cases
 from minitorch_backends.testing.values import expected_results
+from tests.peers.factorizations import FACTORIZATIONS
 
 aten = torch.ops.aten
 
@@ -196,6 +197,7 @@ SAME_NAME = """abs acos asin atan bitwise_not ceil cos cosh erf exp expm1 floor 
 BINARY = "add sub mul div pow maximum minimum atan2 eq ne lt le bitwise_and bitwise_or bitwise_xor bitwise_right_shift"
 
 PEERS = {
+    **FACTORIZATIONS,
     **{name: getattr(torch, name) for name in SAME_NAME.split()},
     **{name: binary(getattr(torch, name)) for name in BINARY.split()},
     **{name: dividing(getattr(torch, name)) for name in ("floor_divide", "fmod", "remainder")},

@@ -1,6 +1,5 @@
 """The LU factorisation, solves with it, and determinants."""
 
-import functools
 import math
 
 import numpy as np

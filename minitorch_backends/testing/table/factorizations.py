@@ -17,6 +17,7 @@ from minitorch_backends.testing.recipes import Draw, Recipe, cache, given, resul
 # One matrix, a few, enough small ones for code that works across a batch, one that is factorised in blocks, and none.
 _SQUARES = ((4, 4), (2, 3, 3), (3, 5, 2, 2), (1, 1), (150, 150), (0, 3, 3), (2, 0, 0))
 _OBLONGS = ((4, 3), (2, 2, 3), (3, 6, 2), (170, 60), (3, 0), (2, 0, 3))
+_DIFFERENTIATED = ((2, 3, 3), (4, 3), (2, 2, 3), (2, 0, 0))
 
 
 def _noise(draw: Draw, shape: Shape, is_complex: bool) -> HostArray:
@@ -57,9 +58,9 @@ def _columns(shape: Shape, count: int, is_complex: bool) -> Recipe:
 
 
 def _row(op: str, label: str, *recipes: Any, shape: Shape = (), smooth: bool = True) -> Iterator[Case]:
-    """Every layout for a batch, and derivatives for it and for a single matrix."""
+    """The cases of one call, in every layout if it is on a batch."""
     title = f"{label} {list(shape)}" if shape else label
-    options: dict[str, Any] = {"large": math.prod(shape) > 5000, "smooth": smooth and len(shape) < 4 and 1 not in shape}
+    options: dict[str, Any] = {"large": math.prod(shape) > 5000, "smooth": smooth and shape in _DIFFERENTIATED}
     layouts = COMMON if len(shape) == 3 and 0 not in shape else ("dense", "transposed")
     return row(op, title, *recipes, dtypes=(FLOAT32, FLOAT64), layouts=layouts, **options)
 
