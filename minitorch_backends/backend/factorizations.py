@@ -170,7 +170,7 @@ def _without_lapack(
         paired = kind == "complex" or (kind == "same" and is_complex)
         result = b.full((*batch, *own, *(2,) * paired), 0, INT32 if kind == "integer" else x.dtype)
         if len(own) == 2 and 0 not in result.shape:
-            identity = Matrices(b, b.full((*batch, *own), 1.0, x.dtype)).diagonal()
+            identity = Matrices(b, b.full((*batch, *own), 1.0, x.dtype)).tril().triu()
             result = (Matrices.of(b, result, paired) + identity).array()
         results.append(result)
     return results

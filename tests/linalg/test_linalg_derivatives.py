@@ -113,7 +113,9 @@ def test_repeated_singular_values_do_not_spoil_what_is_smooth_there():
     x = mt.eye(3, 2, requires_grad=True)
     assert_close(mt.autograd.grad(linalg.pinv(x).trace(), x)[0], -mt.eye(3, 2))
     assert_close(mt.autograd.grad(linalg.svd(x).S.sum(), x)[0], mt.eye(3, 2))
-    assert_close(mt.autograd.grad(linalg.lstsq(x, mt.ones(3)).solution[0], x)[0], mt.tensor([[-1, -1], [0, 0], [1, 0.0]]))
+    assert_close(
+        mt.autograd.grad(linalg.lstsq(x, mt.ones(3)).solution[0], x)[0], mt.tensor([[-1, -1], [0, 0], [1, 0.0]])
+    )
 
 
 def test_results_that_have_died_still_count_in_a_second_derivative():

@@ -34,7 +34,9 @@ def test_a_solve_has_gradients_on_every_backend(backend):
             linalg.solve(A * 0, b)
 
 
-@pytest.mark.parametrize(("first", "second"), [((), (2, 3)), ((2, 1), (3,)), ((1, 3), (2, 1)), ((2, 3), ()), ((1,), (0,))])
+@pytest.mark.parametrize(
+    ("first", "second"), [((), (2, 3)), ((2, 1), (3,)), ((1, 3), (2, 1)), ((2, 3), ()), ((1,), (0,))]
+)
 def test_batches_broadcast(first, second):
     A, B = RNG.standard_normal((*first, 4, 4)), RNG.standard_normal((*second, 4, 5))
     result, info = linalg.solve_ex(mt.tensor(A), mt.tensor(B))
@@ -97,6 +99,7 @@ def test_meta_tensors_get_the_shapes(dtype):
     for shape, functions in ((3, 3), square), ((4, 3), (linalg.svd, linalg.qr, linalg.lu, linalg.pinv, mt.geqrf)):
         for function in functions:
             real, meta = (function(mt.eye(*shape, dtype=dtype, device=d).repeat(2, 1, 1)) for d in ("cpu", "meta"))
+            real, meta = ([x] if mt.is_tensor(x) else x for x in (real, meta))
             assert [(x.shape, x.dtype) for x in real] == [(x.shape, x.dtype) for x in meta]
 
 

@@ -7,7 +7,7 @@ from torch import linalg
 def on_pairs(function, matrices=1):
     def call(*args):
         *args, is_complex = args
-        args[:matrices] = [torch.view_as_complex(x) if is_complex else x for x in args[:matrices]]
+        args[:matrices] = [torch.complex(*x.unbind(-1)) if is_complex else x for x in args[:matrices]]
         results = function(*args)
         results = results if isinstance(results, tuple) else (results,)
         return tuple(torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in results)
