@@ -276,6 +276,8 @@ def arange(
 @public(method=False)
 def linspace(start: Scalar | Tensor, end: Scalar | Tensor, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
+        raise RuntimeError("linspace: start and end must be numbers or 0-d tensors")
     first, last = (float(as_scalar("linspace", "each bound", bound)) for bound in (start, end))
     maker, (count,) = Maker("linspace", options), checked_shape("linspace", as_int("linspace", "steps", steps))
     if maker.dtype in INTEGERS:

@@ -114,7 +114,9 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
         raise ValueError(f"cdist: compute_mode must be one of {list(by_product)}, got {compute_mode!r}")
     first, second = widened(x1), widened(x2)
     if p == 2 and by_product[compute_mode]:
-        # The terms cancel, so autocast must not round the product.
+        # The terms cancel, so autocast must not round the product, and float64 is used where it costs little.
+        if math.prod(batch) * math.prod(x1.shape[-2:]) * x2.shape[-2] <= _CDIST_ELEMENTS // 16:
+            first, second = first.double(), second.double()
         with use_stack(current_stack().for_backward(None)):
             squares = first.square().sum(-1, True) + second.square().sum(-1).unsqueeze(-2) - 2 * (first @ second.mT)
         return converted(safe_power(squares.clamp_min(0), 0.5), dtype)

@@ -8,7 +8,7 @@ from minitorch_backends.backend import Layout
 from minitorch_backends.core import layouts
 from minitorch_backends.core.aliases import view_by
 from minitorch_backends.core.calling import method, public
-from minitorch_backends.core.checks import as_int, as_ints, checked_shape, distinct_dims
+from minitorch_backends.core.checks import as_int, as_ints, checked_shape
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.storage import is_shared_outside, lock, owner_of, storage_of, whole_value
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor
@@ -93,8 +93,8 @@ def new_empty_strided(self: Tensor, size: Sequence[int], stride: Sequence[int], 
 
 
 def _strides_in_order(op: str, shape: Sequence[int], order: Sequence[int]) -> list[int]:
-    axes = distinct_dims(op, order, len(shape))
-    if len(axes) != len(shape):
+    axes = as_ints(op, "the order", order)
+    if sorted(axes) != list(range(len(shape))):
         raise RuntimeError(f"{op}: {list(order)} does not order the dimensions of size {list(shape)}")
     strides = layouts.dense(tuple(shape[axis] for axis in axes)).strides
     return [strides[axes.index(axis)] for axis in range(len(shape))]

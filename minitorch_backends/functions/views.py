@@ -263,6 +263,8 @@ def _piece(input: Tensor, axis: int, start: int, stop: int) -> Tensor:
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """`length` positions from `start` along one dimension."""
     shape, axis = _with_axis("narrow", input, dim)
+    if isinstance(start, Tensor) and (start.numel() != 1 or start.is_floating_point()):
+        raise RuntimeError(f"narrow: start must be one integer, got {start.dtype} of shape {list(start.shape)}")
     first, count, size = as_int("narrow", "start", start), as_int("narrow", "length", length), shape[axis]
     if not -size <= first <= size:
         raise IndexError(f"narrow: start {first} is out of range for a dimension of size {size}")
