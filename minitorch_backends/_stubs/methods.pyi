@@ -345,14 +345,20 @@ class Methods:
     def is_conj(self) -> builtins.bool: """Whether this is a view that shows the conjugates of what its storage holds."""
     def is_contiguous(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> builtins.bool: """Whether the virtual strides are those of a new tensor in this format."""
     is_leaf: builtins.bool
+    is_mkldnn: builtins.bool
+    is_mps: builtins.bool
     def is_neg(self) -> builtins.bool: """False: no view negates what its storage holds."""
+    is_nested: builtins.bool
     def is_nonzero(self) -> builtins.bool: """The truth of the only element."""
     def is_pinned(self, device: typing.Union[minitorch_backends.core.devices.device, builtins.str, builtins.int, minitorch_backends.backend.protocol.Backend[typing.Any], None] = ...) -> builtins.bool: """False: no memory here is page-locked."""
+    is_quantized: builtins.bool
     def is_same_size(self, other: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether the shapes are equal."""
     def is_set_to(self, tensor: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether both show the same elements of one storage in the same way."""
     def is_signed(self) -> builtins.bool: """Whether the dtype has negative numbers."""
     is_sparse: builtins.bool
     is_sparse_csr: builtins.bool
+    is_xla: builtins.bool
+    is_xpu: builtins.bool
     def isclose(self, other: minitorch_backends.core.tensor.Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Where `|input - other| <= atol + rtol * |other|`."""
     def isfinite(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are neither infinite nor NaN."""
     def isinf(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are infinite."""

@@ -111,7 +111,7 @@ def _euclid(op: str, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tens
         raise NotImplementedError(f"{op}: expected integers, got {dtype}")
     first, second = converted(input, dtype), converted(other, dtype)
     x, y = first | second & 0, second
-    while untagged(going := y != 0).any():
+    while x.device.type != "meta" and untagged(going := y != 0).any():
         x, y = where(going, y, x), where(going, x.fmod(where(going, y, 1)), 0)
     return first, second, x.abs()
 

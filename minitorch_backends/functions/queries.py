@@ -43,3 +43,14 @@ def can_cast(from_: dtypes.dtype, to: dtypes.dtype) -> bool:
 def itemsize(self: Tensor) -> int:
     """The size of one element in bytes."""
     return self.element_size()
+
+
+def _declare_never(name: str) -> None:
+    @attribute(name)
+    def never(self: Tensor) -> bool:
+        """False: there is no such device or kind of tensor."""
+        return False
+
+
+for _name in ("is_mkldnn", "is_mps", "is_nested", "is_quantized", "is_xla", "is_xpu"):
+    _declare_never(_name)

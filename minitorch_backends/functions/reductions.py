@@ -196,6 +196,8 @@ def sum_to_size(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] |
     """Sum over the dimensions along which a tensor of this size would be broadcast."""
     shape = checked_shape("sum_to_size", sizes if size is None else size)
     check_expands("sum_to_size", shape, self._read().shape)
+    if not shape:
+        return self.sum()
     extra = self.ndim - len(shape)
     axes = [axis for axis, own in enumerate(self.shape) if axis < extra or shape[axis - extra] != own]
     return self.sum(axes, True).reshape(shape) if axes else self

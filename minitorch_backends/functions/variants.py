@@ -13,14 +13,15 @@ _COPIED = """
     unsqueeze view view_as_complex view_as_real
 """
 _UNARY = """
-    abs acos asin atan ceil cos cosh erf exp expm1 floor frac log log10 log1p log2 neg reciprocal round rsqrt sigmoid
+    abs acos asin atan ceil cos cosh erf erfc exp expm1 floor frac log log10 log1p log2 neg reciprocal round rsqrt sigmoid
     sin sinh sqrt tan tanh trunc
 """
 _WRITING = """
     acosh addmv arccos arccosh arcsin arcsinh arctan arctanh as_strided asinh atanh clamp clamp_max clamp_min clip
     conj_physical deg2rad detach fill fix gcd index_put lcm ldexp logit nan_to_num negative rad2deg relu square xlogy
+    exp2 i0 sinc
 """
-_OVER_LISTS = "add clamp_max clamp_min div lerp mul pow sign sub"
+_OVER_LISTS = "add clamp_max clamp_min div lerp lgamma mul pow sign sub"
 
 
 def _like(source: Callable[..., Any], name: str, doc: str, function: Callable[..., Any]) -> Callable[..., Any]:

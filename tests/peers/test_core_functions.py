@@ -123,6 +123,7 @@ ON_ANY = {
     "queries": lambda T, x: (
         (x.itemsize, x.get_device(), x.is_signed(), x.is_same_size(x.T), x[0, 0].is_nonzero(), x.T.dim_order()),
         (T.can_cast(T.float32, T.int8), T.can_cast(T.int64, T.int8), x[T.newaxis].shape),
+        (x.is_mps, x.is_nested, x.is_quantized),
     ),
     "layouts": lambda T, x: [
         z.stride()

@@ -1,4 +1,4 @@
-"""The functions that are composed of others: `vmap`, `jvp`, second derivatives, and the tuned backend."""
+"""Composed functions: `vmap`, `jvp`, second derivatives, and the tuned backend."""
 
 import pytest
 
@@ -18,6 +18,7 @@ def indexed(reduce):
     return lambda x, y: x.index_reduce(1, places(y[0], 4), y, reduce, include_self=False)
 
 
+BINARY = "hypot logaddexp2 fmax fmin float_power ldexp kron inner dist rsub"
 FUNCTIONS = {
     **{
         name: getattr(mt, name)
