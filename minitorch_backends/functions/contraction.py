@@ -1,6 +1,7 @@
 """`einsum`, as a chain of batched matrix products."""
 
 import functools
+import itertools
 import math
 import re
 import string
@@ -13,7 +14,7 @@ from minitorch_backends.backend.dtypes import BOOL
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import MAX_ELEMENTS
 from minitorch_backends.core.promotion import common_device
-from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.core.tensor import Tensor, require_tensor
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -111,6 +112,18 @@ def _order(terms: tuple[tuple[tuple[str, int], ...], ...], output: tuple[str, ..
     return np.einsum_path(f"{left}->{''.join(letters[label] for label in output)}", *stand_ins, optimize=search)[0][1:]
 
 
+def _contracted(terms: list[_Labelled], output: list[str]) -> Tensor:
+    sized = tuple(tuple(zip(term.labels, term.tensor.shape, strict=True)) for term in terms)
+    for step in _order(sized, tuple(output)):
+        result, *factors = (terms[position] for position in sorted(step))
+        terms = [term for position, term in enumerate(terms) if position not in step]
+        while factors:
+            factor = factors.pop(0)
+            result = _multiply(result, factor, set(output).union(*(term.labels for term in terms + factors)))
+        terms.append(result)
+    return terms[0].summed_to(set(output)).ordered(output)
+
+
 def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     """The equation and the operands of `einsum(x, [0, 1], y, [1, 2], [0, 2])`."""
 
@@ -147,12 +160,14 @@ def einsum(equation: str | Tensor, *operands: Any) -> Tensor:
                 raise RuntimeError(
                     f"einsum: sizes {sizes[label]} and {size} do not broadcast in {equation!r} on {shapes}"
                 )
-    terms = [term.without_broadcast(sizes) for term in terms]
-    for step in _order(tuple(tuple((label, sizes[label]) for label in term.labels) for term in terms), tuple(output)):
-        result, *factors = (terms[position] for position in sorted(step))
-        terms = [term for position, term in enumerate(terms) if position not in step]
-        while factors:
-            factor = factors.pop(0)
-            result = _multiply(result, factor, set(output).union(*(term.labels for term in terms + factors)))
-        terms.append(result)
-    return terms[0].summed_to(set(output)).ordered(output)
+    return _contracted([term.without_broadcast(sizes) for term in terms], output)
+
+
+@public(method=False, complex=True)
+def chain_matmul(*matrices: Tensor) -> Tensor:
+    """The product of matrices, multiplied in a cheap order."""
+    shapes = [list(require_tensor("chain_matmul", "each input", matrix).shape) for matrix in matrices]
+    if {len(shape) for shape in shapes} != {2} or any(a[1] != b[0] for a, b in itertools.pairwise(shapes)):
+        raise RuntimeError(f"chain_matmul: expected matrices that can be multiplied in turn, got shapes {shapes}")
+    terms = [_Labelled(matrix, [str(number), str(number + 1)]) for number, matrix in enumerate(matrices)]
+    return _contracted(terms, ["0", str(len(terms))]).clone()

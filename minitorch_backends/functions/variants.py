@@ -4,17 +4,19 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minitorch_backends.core.calling import DECLARED, METHODS, TOP, public
+from minitorch_backends.core.calling import DECLARED, METHODS, TOP, load, public
 from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.functions import arranging, complex_numbers, elementary, indexing, pointwise, strided, writes  # noqa: F401
+
+# Every family declares its functions first.
+load("minitorch_backends.functions")
 
 _COPIED = """
     as_strided detach diagonal expand narrow permute select split split_with_sizes squeeze t transpose unbind unfold
     unsqueeze view view_as_complex view_as_real
 """
 _UNARY = """
-    abs acos asin atan ceil cos cosh erf erfc exp expm1 floor frac log log10 log1p log2 neg reciprocal round rsqrt sigmoid
-    sin sinh sqrt tan tanh trunc
+    abs acos asin atan ceil cos cosh erf erfc exp expm1 floor frac log log10 log1p log2 neg reciprocal round rsqrt
+    sigmoid sin sinh sqrt tan tanh trunc
 """
 _WRITING = """
     acosh addmv arccos arccosh arcsin arcsinh arctan arctanh as_strided asinh atanh clamp clamp_max clamp_min clip

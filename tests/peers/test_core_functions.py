@@ -118,6 +118,7 @@ ON_ANY = {
     "diagonals": lambda T, x: [z.fill_diagonal_(1, True) for z in (T.zeros(7, 2), T.zeros(2, 2, 2), T.zeros(2, 4))],
     "apply_": lambda T, x: x.detach().clone().apply_(abs).map_(x.detach()[0], max),
     "sublists": lambda T, x: (T.einsum(x, [30, 1], x, [2, 1]), T.einsum(x, [..., 0], [0, ...])),
+    "chain_matmul": lambda T, x: (T.chain_matmul(x, x.T, x, x.T[:, :1]), T.chain_matmul(x)),
     "range": lambda T, x: (T.range(0, 1, 0.3), T.range(4, 1, -1, dtype=T.int64)),
     "ldexp": lambda T, x: (x * 1e-30).ldexp(T.tensor(200)).detach(),
     "queries": lambda T, x: (
