@@ -214,9 +214,7 @@ def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
     """Write one number where `index_select` would read."""
     axis, values, shape = _slice_index("index_fill_", self, dim, index, wrap=True)
     target, places = _vector_if_0d(self), wrap(values, self._backend)
-    if isinstance(value, Tensor) and value.ndim:
-        raise RuntimeError(f"index_fill_: the value must be a number or a 0-d tensor, got shape {list(value.shape)}")
-    if isinstance(value, Tensor) and isinstance(value._read(), Tagged):
+    if isinstance(value, Tensor) and not value.ndim and isinstance(value._read(), Tagged):
         # Through a mask, a position that is named twice counts once in the value's gradient.
         named = places.new_zeros(target.shape[axis]).scatter(0, places, 1).bool()
         target.masked_fill_(named.view((len(named), *(1,) * (len(shape) - axis - 1))), value)

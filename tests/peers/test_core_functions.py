@@ -119,6 +119,11 @@ ON_ANY = {
     "apply_": lambda T, x: x.detach().clone().apply_(abs).map_(x.detach()[0], max),
     "sublists": lambda T, x: (T.einsum(x, [30, 1], x, [2, 1]), T.einsum(x, [..., 0], [0, ...])),
     "chain_matmul": lambda T, x: (T.chain_matmul(x, x.T, x, x.T[:, :1]), T.chain_matmul(x)),
+    "einsum": lambda T, x: (
+        T.einsum("ab,,cb,c->a", x[:0], x[0, 0], x, x[:, 0]),
+        T.einsum("...b,...b,...b,b", x[:, None], x[:, :1], x[:1], x[0]),
+        T.einsum("aa,ab,cb,cd,ed,e->", x[:, :4], x, x, x[:, :0], x[:, :0], x[:, 0]),
+    ),
     "range": lambda T, x: (T.range(0, 1, 0.3), T.range(4, 1, -1, dtype=T.int64)),
     "ldexp": lambda T, x: (x * 1e-30).ldexp(T.tensor(200)).detach(),
     "queries": lambda T, x: (
