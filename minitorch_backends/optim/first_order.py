@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minitorch_backends.backend import Backend
-from minitorch_backends.backend.levels import without_derivatives
+from minitorch_backends.backend.levels import Tagged, without_derivatives
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import same_device
 from minitorch_backends.core.routing import Encoded
@@ -17,6 +17,8 @@ from minitorch_backends.functions.complex_numbers import view_as_real
 from minitorch_backends.functions.creation import tensor, zeros_like
 from minitorch_backends.functions.sparse.encoding import is_sparse
 from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, State
+
+_NOT_PLAIN = (Tagged, Encoded)
 
 
 class FirstOrder(Optimizer):
@@ -135,18 +137,20 @@ def fused_update(
     op: str, tensors: Sequence[Tensor], grad: Tensor, group: Group, update: Callable[..., Sequence[Any]]
 ) -> None:
     """Replace a parameter and its state by `update(backend, gradient, overwrite, *arrays)`."""
-    device, slope = grad._backend, without_derivatives(grad._read())
-    if isinstance(slope, Encoded):
-        refuse_sparse(op, grad)
-        fused_update(op, [as_real(x) for x in tensors], as_real(grad), group, update)
-        return
+    device, slope = grad._backend, grad._value
+    if slope is None or isinstance(slope, _NOT_PLAIN):
+        if isinstance(slope, Encoded):
+            refuse_sparse(op, grad)
+            tensors, grad = [as_real(x) for x in tensors], as_real(grad)
+        slope = without_derivatives(grad._read())
+    shape, dtype = slope.shape, slope.dtype
 
     def checked(b: Backend[Any], arrays: list[Any], overwrite: bool) -> Sequence[Any]:
         # A model can be converted or resized after its optimizer has made state, and the kernels check nothing.
         for position, array in enumerate(arrays):
             owner = tensors[position]
             is_elsewhere = owner._backend is not device and not same_device(owner._backend, device)
-            if array.shape != slope.shape or array.dtype != slope.dtype or is_elsewhere:
+            if array.shape != shape or array.dtype != dtype or is_elsewhere:
                 raise RuntimeError(
                     f"{op}: a parameter, its gradient and its state must match, but one is {slope.dtype} of shape "
                     f"{list(slope.shape)} on {device.name} and one is {array.dtype} of shape {list(array.shape)} on "
