@@ -3,10 +3,9 @@
 # ruff: noqa: F401, F403
 # mypy: implicit-reexport
 import importlib as _importlib
+import typing as _typing
 from math import e, inf, nan, pi
 from types import ModuleType as _ModuleType
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
 from minitorch_backends import _moved
 from minitorch_backends.backend import Backend
@@ -52,7 +51,7 @@ from minitorch_backends.functions.creation import tensor_type as _tensor_type
 from minitorch_backends.functions.random import Generator, default_generator
 from minitorch_backends.tape import TapeBackend
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from minitorch_backends import (
         accelerator,
         amp,
@@ -146,7 +145,7 @@ __all__ = sorted(
 )
 
 
-def __getattr__(name: str) -> _Any:
+def __getattr__(name: str) -> _typing.Any:
     if name in _LAZY_NAMES:
         return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
     if name in _SUBMODULES:

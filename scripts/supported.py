@@ -1,45 +1,68 @@
-"""Writes docs/supported.md from the package's public names. Run it as `make generate`."""
+"""Writes docs/supported.md: which of PyTorch's documented names are here, and which not. `make generate` runs it."""
 
+import functools
 import importlib
+import textwrap
 import types
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import minitorch_backends as mt
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported.md"
-MODULES = [
-    "accelerator", "amp", "autograd", "autograd.functional", "cuda", "distributed", "distributions", "fft", "func",
-    "linalg", "sparse", "special",
-    "nn", "nn.functional", "nn.init", "nn.parallel", "nn.utils", "nn.utils.rnn", "optim", "optim.lr_scheduler",
+PYTORCH_NAMES = Path(__file__).with_name("pytorch_names.txt")
+NAMESPACES = [
+    "", "Tensor", "accelerator", "amp", "autograd", "autograd.functional", "cuda", "distributed", "distributions",
+    "distributions.constraints", "fft", "func", "linalg", "nn", "nn.Module", "nn.functional", "nn.init", "nn.parallel",
+    "nn.utils", "nn.utils.rnn", "optim", "optim.lr_scheduler", "optim.swa_utils", "signal.windows", "sparse", "special",
     "utils.checkpoint", "utils.data",
 ]  # fmt: skip
 INTRODUCTION = """\
 # Supported names
 
-Every public name in the modules that mirror PyTorch's, with `mt` for `minitorch_backends`.
-[differences.md](differences.md) says where they behave differently. `make generate` writes this page.
+The documented names of PyTorch 2.13, and which of them `minitorch_backends` has. A name that is here gives PyTorch's
+result or raises an error, but for the [differences](differences.md). `make generate` writes this page.
 
-| Where | Count | Names |
-|---|---|---|
+| namespace | here | missing |
+|---|--:|--:|
 """
 
 
-def public_names(module: types.ModuleType) -> list[str]:
-    """What a module exports, apart from other modules."""
-    return [name for name in module.__all__ if not isinstance(getattr(module, name), types.ModuleType)]
+def holder_of(namespace: str) -> Any:
+    """Our module or class of that name, or None."""
+    try:
+        if namespace.rpartition(".")[2][:1].isupper():
+            return functools.reduce(getattr, namespace.split("."), mt)
+        return importlib.import_module(f"{mt.__name__}.{namespace}".rstrip("."))
+    except ModuleNotFoundError:
+        return None
 
 
-def row(where: str, names: list[str]) -> str:
-    """One line of the table."""
-    ordered = sorted((name for name in names if not name.startswith("_")), key=lambda name: (name.lower(), name))
-    return f"| `{where}` | {len(ordered)} | {' '.join(f'`{name}`' for name in ordered)} |\n"
+def split(namespace: str, documented: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The public names that a namespace has, and the documented ones that it lacks."""
+    holder = holder_of(namespace)
+    wanted = {path.rpartition(".")[2] for path in documented if path.rpartition(".")[0] == namespace}
+    own = dir(holder) if isinstance(holder, type) else getattr(holder, "__all__", ())
+    here = {name for name in {*own, *wanted} if name[0] != "_" and hasattr(holder, name)}
+    return {name for name in here if not isinstance(getattr(holder, name), types.ModuleType)}, wanted - here
+
+
+def paragraph(label: str, names: set[str]) -> str:
+    """Names in order, with each in-place form folded into its function as `name(_)`."""
+    folded = [name + "(_)" * (f"{name}_" in names) for name in names if not (name[-1] == "_" and name[:-1] in names)]
+    listed = ", ".join(f"`{name}`" for name in sorted(folded, key=lambda name: (name.lower(), name)))
+    return textwrap.fill(f"**{label}:** {listed}.", 120, break_long_words=False) + "\n\n" if names else ""
 
 
 def page() -> str:
     """The text of the page."""
-    rows = [row("mt", public_names(mt)), row("mt.Tensor", dir(mt.Tensor)), row("mt.nn.Module", dir(mt.nn.Module))]
-    rows += [row(f"mt.{name}", public_names(importlib.import_module(f"{mt.__name__}.{name}"))) for name in MODULES]
-    return INTRODUCTION + "".join(sorted(rows, key=lambda line: line.split("`")[1].lower()))
+    documented, rows, sections = PYTORCH_NAMES.read_text(encoding="utf-8").split(), [], []
+    for namespace in NAMESPACES:
+        (here, missing), title = split(namespace, documented), f"mt.{namespace}".rstrip(".")
+        rows.append(f"| [`{title}`](#{title.replace('.', '').lower()}) | {len(here)} | {len(missing)} |\n")
+        sections.append(f"## `{title}`\n\n{paragraph('Missing', missing)}{paragraph('Here', here)}")
+    return (INTRODUCTION + "".join(rows) + "\n" + "".join(sections)).rstrip() + "\n"
 
 
 if __name__ == "__main__":
