@@ -1,85 +1,149 @@
-"""The distribution of one choice among several."""
+"""One choice among several, and counts of such choices."""
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from typing import Any
 
-from minitorch_backends.core import dtypes
-from minitorch_backends.core.tensor import Tensor, require_tensor
-from minitorch_backends.dispatch.grad_mode import enable_grad
-from minitorch_backends.distributions.distribution import Distribution, inside_unit_interval, is_number, one_of
-from minitorch_backends.functions.creation import full, zeros
-from minitorch_backends.functions.views import broadcast_shapes
+import minitorch_backends as mt
+from minitorch_backends import Tensor
+from minitorch_backends.core.tensor import require_tensor
+from minitorch_backends.distributions import constraints
+from minitorch_backends.distributions.bernoulli import Binomial
+from minitorch_backends.distributions.distribution import ByProbsOrLogits, Distribution
 
-__all__ = ["Categorical"]
+_ARGUMENTS = {"probs": constraints.simplex, "logits": constraints.real_vector}
 
 
-class Categorical(Distribution):
+class Categorical(ByProbsOrLogits):
     """A position along the last dimension of `probs` or `logits`, which need not be normalized."""
 
-    _PARAMETERS = ("probs", "logits")
+    has_enumerate_support = True
+    arg_constraints = _ARGUMENTS
+    _is_binary = False
 
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
-        given = require_tensor("Categorical", "probs or logits", one_of("Categorical", probs, logits))
+        given = require_tensor("Categorical", *self._take(probs, logits))
         if not given.ndim:
             raise ValueError("Categorical: probs or logits must have at least one dimension")
-        super().__init__(given.shape[:-1], validate_args=validate_args)
-        self._choices = given.shape[-1]
         if probs is None:
             self.logits = given.log_softmax(-1)
-            self._check("logits", self.logits, "real once normalized", is_number)
         else:
             self.probs = given / given.sum(-1, keepdim=True)
-            self._check("probs", self.probs, "at least 0 once normalized", lambda x: x >= 0)
+        super().__init__(given.shape[:-1], validate_args=validate_args)
 
-    # These are kept, so they must be in the graph even if they are first needed under `no_grad`.
-    @cached_property
-    @enable_grad()
-    def probs(self) -> Tensor:
-        """The probability of each choice."""
-        return self.logits.softmax(-1)
-
-    @cached_property
-    @enable_grad()
-    def logits(self) -> Tensor:
-        """The logarithm of the probability of each choice."""
-        return inside_unit_interval(self.probs).log()
-
-    @property
-    def mean(self) -> Tensor:
-        """NaN, since choices are not quantities."""
-        return full(self.batch_shape, math.nan, dtype=self.probs.dtype, device=self.probs.device)
-
-    @property
-    def variance(self) -> Tensor:
-        """NaN, like the mean."""
-        return self.mean
-
-    @property
-    def mode(self) -> Tensor:
-        """The likeliest choice."""
-        return self.probs.argmax(-1)
+    _num_events = property(lambda self: self.param_shape[-1])
+    support = constraints.dependent_property(
+        lambda self: constraints.integer_interval(0, self._num_events - 1), is_discrete=True, event_dim=0
+    )
+    mean = variance = property(lambda self: self._param.new_full(self.batch_shape, math.nan))
+    mode = property(lambda self: self.probs.argmax(-1))
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Choices, as int64."""
         shape = self._extended_shape(sample_shape)
         if 0 in shape:
-            return zeros(shape, dtype=dtypes.int64, device=self.probs.device)
-        rows = self.probs.detach().reshape(-1, self._choices)
+            return mt.zeros(shape, dtype=mt.int64, device=self.probs.device)
+        rows = self.probs.detach().reshape(-1, self._num_events)
         return rows.multinomial(math.prod(sample_shape), replacement=True).t().reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        """The logarithm of the probability of each choice in `value`."""
-        count = self._choices
-        self._check_value(
-            value, f"integers below {count}", lambda x: (x.long() >= 0) & (x.long() < count) & (x == x.long())
-        )
-        shape = broadcast_shapes(value.shape, self.batch_shape)
-        return self.logits.expand((*shape, count)).gather(-1, value.long().expand(shape).unsqueeze(-1)).squeeze(-1)
+        shape = mt.broadcast_shapes(self._checked(value).shape, self.batch_shape)
+        return self.logits.expand((*shape, -1)).gather(-1, value.long().expand(shape).unsqueeze(-1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
-        """The entropy in nats."""
-        # A masked choice has a logit of minus infinity, and must add 0, not NaN.
-        return -(self.logits.clamp(min=dtypes.finfo(self.logits.dtype).min) * self.probs).sum(-1)
+        # A masked choice has a logit of minus infinity. It must add 0, and so must its gradient.
+        return -(self.logits.masked_fill(self.logits == -math.inf, 0) * self.probs).sum(-1)
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        return self._enumerated(mt.arange(self._num_events, device=self._param.device), expand)
+
+
+class OverChoices(Distribution):
+    """Vectors with one element for each choice of a `Categorical`."""
+
+    arg_constraints: Any = _ARGUMENTS
+    _PARAMETERS = ("_categorical",)
+
+    def __init__(
+        self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
+    ) -> None:
+        self._categorical = Categorical(probs, logits, validate_args)
+        super().__init__(self._categorical.batch_shape, self.param_shape[-1:], False)
+        self._validate_args = self._categorical._validate_args
+
+    probs = property(lambda self: self._categorical.probs)
+    logits = property(lambda self: self._categorical.logits)
+    _param = property(lambda self: self._categorical._param)
+    param_shape = property(lambda self: self._categorical.param_shape)
+
+    def _one_hot(self, choices: Tensor) -> Tensor:
+        return (choices.unsqueeze(-1) == mt.arange(self.event_shape[0], device=choices.device)).to(self._param.dtype)
+
+
+class OneHotCategorical(OverChoices):
+    """As `Categorical`, with each choice as a vector that has one 1."""
+
+    has_enumerate_support = True
+    support = constraints.one_hot
+    mean = property(lambda self: self.probs)
+    mode = property(lambda self: self._one_hot(self._categorical.mode))
+    variance = property(lambda self: self.probs * (1 - self.probs))
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self._one_hot(self._categorical.sample(sample_shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._categorical.log_prob(self._checked(value).argmax(-1))
+
+    def entropy(self) -> Tensor:
+        return self._categorical.entropy()
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        return self._enumerated(self._one_hot(self._categorical.enumerate_support(False)), expand)
+
+
+class OneHotCategoricalStraightThrough(OneHotCategorical):
+    """Its draws pass their gradient straight to `probs` (Bengio, Leonard and Courville, 2013)."""
+
+    has_rsample = True
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.sample(sample_shape) + (self.probs - self.probs.detach())
+
+
+class Multinomial(OverChoices):
+    """How often each choice comes up in `total_count` draws."""
+
+    def __init__(
+        self,
+        total_count: int = 1,
+        probs: Tensor | None = None,
+        logits: Tensor | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        if not isinstance(total_count, int):
+            raise NotImplementedError(f"Multinomial: total_count must be one int, got {type(total_count).__name__}")
+        self.total_count = total_count
+        super().__init__(probs, logits, validate_args)
+
+    support = constraints.dependent_property(
+        lambda self: constraints.multinomial(self.total_count), is_discrete=True, event_dim=1
+    )
+    mean = property(lambda self: self.total_count * self.probs)
+    variance = property(lambda self: self.mean * (1 - self.probs))
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        choices = self._categorical.sample((self.total_count, *sample_shape)).movedim(0, -1)
+        counts: Tensor = self._param.new_zeros(self._extended_shape(sample_shape))
+        return counts.scatter_add(-1, choices, counts.new_ones(choices.shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        logits = mt.where((self._checked(value) == 0) & (self.logits == -math.inf), 0, self.logits)
+        return (value.sum(-1) + 1).lgamma() + (logits * value - (value + 1).lgamma()).sum(-1)
+
+    def entropy(self) -> Tensor:
+        each = Binomial(self.total_count, self.probs, validate_args=False)
+        counts = each.enumerate_support(False)
+        orders = (each.log_prob(counts).exp() * (counts + 1).lgamma()).sum((0, -1))
+        return self.total_count * self._categorical.entropy() - math.lgamma(self.total_count + 1) + orders

@@ -1,129 +1,241 @@
-"""What all distributions share: shapes and the checks of arguments."""
+"""What all distributions share: shapes, the checks of arguments, and broadcasting to a larger batch."""
 
-import copy
-import numbers
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
+import minitorch_backends as mt
+from minitorch_backends import Size, Tensor
 from minitorch_backends.core.checks import broadcast
-from minitorch_backends.core.dtypes import finfo, get_default_dtype
 from minitorch_backends.core.interop import holds_everywhere
-from minitorch_backends.core.size import Size
-from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.dispatch.grad_mode import no_grad
-from minitorch_backends.functions.creation import tensor
-from minitorch_backends.functions.views import broadcast_tensors
+from minitorch_backends.distributions import constraints
+from minitorch_backends.distributions.utils import lazy_property, logits_to_probs, probs_to_logits
 
-__all__ = ["Distribution"]
+__all__ = ["Distribution", "ExponentialFamily"]
 
 
 class Distribution:
     """A batch of independent distributions. `validate_args=False` skips the checks, which wait for the device."""
 
     has_rsample = False
+    has_enumerate_support = False
+    arg_constraints: Any = {}
+    """The set of each parameter, by the name of its attribute."""
     _validate_args = True
     _PARAMETERS: ClassVar[tuple[str, ...]] = ()
-    """The attributes that hold tensors, whose shapes start with `batch_shape`."""
+    """Other attributes that hold tensors or distributions whose shapes start with `batch_shape`."""
 
     def __init__(
         self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
     ) -> None:
-        self.batch_shape, self.event_shape = Size(batch_shape), Size(event_shape)
+        self._batch_shape, self._event_shape = Size(batch_shape), Size(event_shape)
         if validate_args is not None:
             self._validate_args = validate_args
+        if self._validate_args:
+            for name, constraint in self.arg_constraints.items():
+                if not constraints.is_dependent(constraint) and (value := self._given(name)) is not None:
+                    self._check(name, value, constraint)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release stored the two shapes under their public names.
+        vars(self).update({f"_{key}" if key in ("batch_shape", "event_shape") else key: x for key, x in state.items()})
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
         """Choose whether distributions check their parameters and samples."""
+        if value not in (True, False):
+            raise ValueError(f"set_default_validate_args: expected True or False, got {value!r}")
         Distribution._validate_args = value
 
-    def _check(self, name: str, values: Tensor, rule: str, holds: Callable[[Tensor], Tensor]) -> None:
-        if self._validate_args and not holds_everywhere(holds(values.detach())):
-            raise ValueError(f"{type(self).__name__}: expected {name} to be {rule}, but found:\n{values}")
+    @property
+    def batch_shape(self) -> Size:
+        """How many distributions this is."""
+        return self._batch_shape
 
-    def _check_value(self, value: Tensor, rule: str, holds: Callable[[Tensor], Tensor]) -> None:
-        name = type(self).__name__
+    @batch_shape.setter
+    def batch_shape(self, shape: Sequence[int]) -> None:
+        self._batch_shape = Size(shape)
+
+    @property
+    def event_shape(self) -> Size:
+        """The shape of one draw from one of them."""
+        return self._event_shape
+
+    @event_shape.setter
+    def event_shape(self, shape: Sequence[int]) -> None:
+        self._event_shape = Size(shape)
+
+    def _given(self, name: str) -> Any:
+        """A parameter, unless it would have to be derived from another."""
+        if name in vars(self) or isinstance(getattr(type(self), name, None), lazy_property):
+            return vars(self).get(name)
+        return getattr(self, name, None)
+
+    def _check(self, name: str, values: Any, constraint: constraints.Constraint) -> None:
+        if not holds_everywhere(constraint.check(mt.as_tensor(values).detach())):
+            raise ValueError(
+                f"{type(self).__name__}: expected {name} to be {constraint._in_words()}, but found:\n{values}"
+            )
+
+    def _validate_sample(self, value: Tensor) -> None:
+        name, events = type(self).__name__, self.event_shape
         if not isinstance(value, Tensor):
             raise ValueError(f"{name}: the value must be a Tensor, not {type(value).__name__}")
+        if value.shape[max(value.ndim - len(events), 0) :] != events:
+            raise ValueError(f"{name}: a value of shape {list(value.shape)} must end in the event shape {list(events)}")
         try:
-            broadcast(name, tuple(value.shape), tuple(self.batch_shape))
+            broadcast(name, tuple(value.shape), (*self.batch_shape, *events))
+            support = self.support
+        except NotImplementedError:
+            return
         except RuntimeError as error:
             raise ValueError(str(error)) from None
-        self._check("the value", value, rule, holds)
+        self._check("the value", value, support)
+
+    def _checked(self, value: Tensor) -> Tensor:
+        if self._validate_args:
+            self._validate_sample(value)
+        return value
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
-        return Size((*sample_shape, *self.batch_shape, *self.event_shape))
+        return Size((*sample_shape, *self._batch_shape, *self._event_shape))
 
-    def _tensors(self) -> dict[str, Tensor]:
-        return {name: vars(self)[name] for name in self._PARAMETERS if name in vars(self)}
+    def _get_checked_instance(self, cls: type, _instance: Any = None) -> Any:
+        return object.__new__(type(self)) if _instance is None else _instance
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        """The same distributions, broadcast to a larger batch."""
-        result = copy.copy(self)
-        result.batch_shape = Size(batch_shape)
-        for name, values in self._tensors().items():
-            setattr(result, name, values.expand((*batch_shape, *values.shape[len(self.batch_shape) :])))
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+        """The same distributions, broadcast to a larger batch. A subclass passes the instance that it has begun."""
+        result: Self = self._get_checked_instance(type(self), _instance)
+        state, rank = vars(self).copy(), len(self.batch_shape)
+        for name, value in vars(self).items():
+            if name in self.arg_constraints or name in self._PARAMETERS:
+                shape = value.batch_shape if isinstance(value, Distribution) else getattr(value, "shape", None)
+                state[name] = value if shape is None else value.expand(Size((*batch_shape, *shape[rank:])))
+            elif isinstance(getattr(type(self), name, None), lazy_property):
+                del state[name]
+        vars(result).update(state | vars(result), _batch_shape=Size(batch_shape))
         return result
 
-    @property
-    def variance(self) -> Tensor:
-        """The variance."""
-        raise NotImplementedError(f"{type(self).__name__} has no variance")
+    def _lacks(self, name: str) -> NoReturn:
+        raise NotImplementedError(f"{type(self).__name__} has no {name}")
 
-    @property
-    def stddev(self) -> Tensor:
-        """The standard deviation."""
-        return self.variance.sqrt()
+    if TYPE_CHECKING:
+        support: Any
+        mean: Any
+        mode: Any
+        variance: Any
+        stddev: Any
+    else:
+        support = property(lambda self: self._lacks("support"), doc="The set in which its draws lie.")
+        mean = property(lambda self: self._lacks("mean"), doc="The mean.")
+        mode = property(lambda self: self._lacks("mode"), doc="The likeliest value.")
+        variance = property(lambda self: self._lacks("variance"), doc="The variance.")
+        stddev = property(lambda self: self.variance.sqrt(), doc="The standard deviation.")
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Draws of shape `sample_shape + batch_shape`, outside the graph."""
-        with no_grad():
+        """Draws of shape `sample_shape + batch_shape + event_shape`, outside the graph."""
+        with mt.no_grad():
             return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draws that are differentiable in the parameters."""
-        raise NotImplementedError(f"{type(self).__name__} has no rsample")
+        self._lacks("rsample")
+
+    def sample_n(self, n: int) -> Tensor:
+        """`n` draws."""
+        return self.sample((n,))
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density or probability of `value`."""
-        raise NotImplementedError(f"{type(self).__name__} has no log_prob")
+        self._lacks("log_prob")
+
+    def cdf(self, value: Tensor) -> Tensor:
+        """The probability of a draw up to `value`."""
+        self._lacks("cdf")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        """The point up to which a draw falls with probability `value`."""
+        self._lacks("icdf")
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        """Every possible value, along a new first dimension. Without `expand`, the batch's dimensions have size 1."""
+        self._lacks("enumerate_support")
+
+    def _enumerated(self, values: Tensor, expand: bool) -> Tensor:
+        values = values.reshape(-1, *(1,) * len(self.batch_shape), *self.event_shape)
+        return values.expand(-1, *self.batch_shape, *self.event_shape) if expand else values
+
+    def _uniform(self, sample_shape: Sequence[int], like: Tensor) -> Tensor:
+        """Noise strictly between 0 and 1."""
+        noise = mt.rand(self._extended_shape(sample_shape), dtype=like.dtype, device=like.device)
+        return noise.clamp_min(mt.finfo(like.dtype).eps / 4)
 
     def entropy(self) -> Tensor:
         """The entropy in nats."""
-        raise NotImplementedError(f"{type(self).__name__} has no entropy")
+        self._lacks("entropy")
 
     def perplexity(self) -> Tensor:
         """The exponential of the entropy."""
         return self.entropy().exp()
 
     def __repr__(self) -> str:
-        shown = (f"{name}: {x.item() if x.numel() == 1 else x.shape}" for name, x in self._tensors().items())
+        given = {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
+        shown = (f"{name}: {x.item() if x.numel() == 1 else x.shape}" for name, x in given.items())
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def as_parameters(op: str, *values: Tensor | float) -> Sequence[Tensor]:
-    """Numbers and tensors, as tensors of one shape. Numbers take the dtype and device of the first tensor."""
-    if not all(isinstance(value, Tensor | numbers.Real) for value in values):
-        raise ValueError(f"{op}: parameters must be numbers or tensors, got {[type(x).__name__ for x in values]}")
-    like = next((value for value in values if isinstance(value, Tensor)), None)
-    dtype = like.dtype if like is not None and like.is_floating_point() else get_default_dtype()
-    device = None if like is None else like.device
-    return broadcast_tensors(*(x if isinstance(x, Tensor) else tensor(x, dtype=dtype, device=device) for x in values))
+class ExponentialFamily(Distribution):
+    """Its entropy and divergences follow from its natural parameters and the logarithm of its normalizer."""
+
+    _natural_params: Any = property(lambda self: self._lacks("_natural_params"))
+    _mean_carrier_measure: Any = property(lambda self: self._lacks("_mean_carrier_measure"))
+
+    def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
+        self._lacks("_log_normalizer")
+
+    def _tangent_plane(self, toward: Sequence[Tensor]) -> Tensor:
+        """The log-normalizer at other natural parameters, as its gradient here predicts it."""
+        here = tuple(self._natural_params)
+        steps = [there - x for x, there in zip(here, toward, strict=True)]
+        pairs = [mt.broadcast_tensors(x, step) for x, step in zip(here, steps, strict=True)]
+        value, change = mt.func.jvp(self._log_normalizer, *zip(*pairs, strict=True))
+        result: Tensor = value + change
+        return result
+
+    def entropy(self) -> Tensor:
+        """The entropy in nats."""
+        result: Tensor = self._tangent_plane([mt.zeros_like(x) for x in self._natural_params])
+        return result.sub(self._mean_carrier_measure)
 
 
-def one_of(op: str, probs: Any, logits: Any) -> Any:
-    """The one of the two that is given."""
-    if (probs is None) == (logits is None):
-        raise ValueError(f"{op}: either probs or logits must be given, but not both")
-    return logits if probs is None else probs
+class ByProbsOrLogits(Distribution):
+    """Takes one of `probs` and `logits`, and derives the other when it is needed."""
 
+    _is_binary: ClassVar[bool] = True
 
-def inside_unit_interval(probs: Tensor) -> Tensor:
-    """Probabilities moved just off 0 and 1, so that their logarithms are finite."""
-    eps = finfo(probs.dtype).eps
-    return probs.clamp(eps, 1 - eps)
+    def _take(self, probs: Any, logits: Any) -> tuple[str, Any]:
+        if (probs is None) == (logits is None):
+            raise ValueError(f"{type(self).__name__}: either probs or logits must be given, but not both")
+        return ("logits", logits) if probs is None else ("probs", probs)
 
+    @lazy_property
+    def probs(self) -> Tensor:
+        """The probability of each outcome, or of success."""
+        return logits_to_probs(self.logits, self._is_binary)
 
-def is_number(values: Tensor) -> Tensor:
-    """Where `values` is not NaN."""
-    return ~values.isnan()
+    @lazy_property
+    def logits(self) -> Tensor:
+        """The log-probability of each outcome, or the log-odds of success."""
+        return probs_to_logits(self.probs, self._is_binary)
+
+    @lazy_property
+    def _is_logits(self) -> bool:
+        return next(name for name in vars(self) if name in ("probs", "logits")) == "logits"
+
+    @lazy_property
+    def _param(self) -> Tensor:
+        return self.logits if self._is_logits else self.probs
+
+    @property
+    def param_shape(self) -> Size:
+        """The shape of `probs` and `logits`."""
+        return self._param.shape
