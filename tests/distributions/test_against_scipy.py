@@ -153,3 +153,11 @@ def test_a_masked_choice_has_no_gradient_in_the_entropy():
     logits = mt.tensor([0.2, 1.0, -np.inf], requires_grad=True)
     (3 * D.Categorical(logits=logits).entropy()).backward()
     assert logits.grad.isfinite().all() and logits.grad[2] == 0
+
+
+def test_the_divergence_of_two_wisharts_is_what_draws_give():
+    p, q = made(mt, "Wishart"), made(mt, "Wishart", factor=0.9)
+    draws = p.sample((DRAWS,))
+    assert D.kl_divergence(p, q).tolist() == pytest.approx(
+        (p.log_prob(draws) - q.log_prob(draws)).mean(0).tolist(), abs=0.04
+    )

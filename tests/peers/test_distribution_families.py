@@ -13,8 +13,8 @@ from tests.peers.harness import assert_same, floats
 CLOSE = (1e-7, 1e-9)
 # PyTorch has these from polynomials that are good to seven digits.
 APPROXIMATED = {"VonMises": (1e-5, 1e-6)}
-# PyTorch's is not where the density peaks. tests/distributions checks ours.
-WRONG_IN_PYTORCH = {("Kumaraswamy", "mode")}
+# PyTorch's mode is not where the density peaks, nor its divergence what draws give. tests/distributions checks ours.
+WRONG_IN_PYTORCH = {("Kumaraswamy", "mode"), ("Wishart", "Wishart")}
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +81,7 @@ def test_divergences(first):
                 T, T.distributions.kl_divergence(made(T, first, leaves), made(T, second, leaves, 0.9)), leaves
             )
 
-        if (want := answer(lambda: run(torch))) is not None:
+        if (first, second) not in WRONG_IN_PYTORCH and (want := answer(lambda: run(torch))) is not None:
             assert_same(run(mt), want, second, CLOSE)
 
 
