@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend import Layout
+from minitorch_backends.backend.compose import stack
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.routing import Encoded, wake
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.dispatch.stack import current_stack
 
 
 class Pairs(Encoded):
@@ -52,7 +54,9 @@ def resolved(tensor: Tensor, conjugated: bool = False) -> Tensor:
     value = tensor._value
     if type(value) is not Pairs or value.conjugated == conjugated:
         return stored(tensor)
-    return value.parts * value.parts.new_tensor([1.0, -1.0])
+    real, imag = value.parts.unbind(-1)
+    b = current_stack()[tensor._backend]
+    return wrap(stack(b, [real._read(), b.neg(imag._read())], len(value.shape)), tensor._backend)
 
 
 def stored_as(tensor: Tensor, other: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from minitorch_backends.core import dtypes
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.complex_rules.arithmetic import argument, modulus, over, sign_bit
-from minitorch_backends.functions.complex_rules.parts import Parts, complex_operands, joined, promoted, split
+from minitorch_backends.functions.complex_rules.parts import Parts, complex_operands, dense, joined, promoted
 from minitorch_backends.functions.complex_rules.router import formula
 
 OfParts: TypeAlias = Callable[[Tensor, Tensor], Parts]
@@ -149,7 +149,7 @@ _FUNCTIONS: dict[str, OfParts] = {
 
 
 def _declare(name: str, function: OfParts) -> None:
-    formula(name)(lambda input: joined(*function(*split(input))))
+    formula(name)(lambda input: joined(*function(*dense(input))))
 
 
 for _name, _function in _FUNCTIONS.items():

@@ -1,6 +1,8 @@
 """Sums, products, quotients and comparisons of complex numbers."""
 
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from minitorch_backends.backend.levels import Tagged
@@ -19,7 +21,7 @@ from minitorch_backends.functions.complex_rules.parts import (
     is_complex,
     joined,
     promoted,
-    split,
+    dense,
 )
 from minitorch_backends.functions.complex_rules.router import formula, rule
 
@@ -49,11 +51,6 @@ def argument(a: Tensor, b: Tensor) -> Tensor:
     return where(zero, b.detach(), b).atan2(where(zero, sign_bit(a), a))
 
 
-def times(a: Any, b: Any, c: Any, d: Any) -> Parts:
-    """`(a + b * 1j) * (c + d * 1j)`."""
-    return a * c - b * d, a * d + b * c
-
-
 def over(a: Any, b: Any, c: Tensor, d: Tensor) -> Parts:
     """`(a + b * 1j) / (c + d * 1j)`, where the divisor is scaled so that its square cannot overflow."""
     size = maximum(c.detach().abs(), d.detach().abs())
@@ -71,13 +68,11 @@ def _promoted(op: str, input: Any, other: Any) -> list[Any]:
     return operands
 
 
-def _together(x: Any, y: Any) -> bool:
-    """Whether the pairs of `x` can meet `y`. Those of a 0-d tensor have a dimension, so they stay on their device."""
-    return isinstance(x, Tensor) and is_complex(x) and (not isinstance(y, Tensor) or y._backend is x._backend)
-
-
-def _for_both(x: Any) -> Any:
-    return x.unsqueeze(-1) if isinstance(x, Tensor) else x
+def _on_both_parts(function: Callable[[Any, Any], Tensor], z: Any, real: Any) -> Tensor:
+    """A product or quotient with a real operand. Broadcasting that along the pairs would make inner loops of two."""
+    if isinstance(real, Tensor):
+        return joined(*(function(part, real) for part in components(z)))
+    return complex_tensor(function(resolved(z), real))
 
 
 @rule("add sub")
@@ -87,7 +82,7 @@ def _add(call: Call, input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
         raise RuntimeError(f"{call.name}: alpha must not be complex for real operands, got {alpha}")
     x, y = _promoted(call.name, input, other)
     y = y if factor == 1 else y * factor
-    if _together(x, y) and _together(y, x):
+    if all(isinstance(z, Tensor) and is_complex(z) for z in (x, y)) and x.shape == y.shape and x._backend is y._backend:
         return complex_tensor(call.body(resolved(x), resolved(y)))
     (a, b), (c, d) = components(x), components(y)
     return joined(call.body(a, c), call.body(b, d))
@@ -98,10 +93,9 @@ def _mul(input: Any, other: Any) -> Tensor:
     x, y = _promoted("mul", input, other)
     for z, factor in ((x, y), (y, x)):
         if not is_complex(factor):
-            if _together(z, factor):
-                return complex_tensor(resolved(z) * _for_both(factor))
-            return joined(*(part * factor for part in components(z)))
-    return joined(*times(*components(x), *components(y)))
+            return _on_both_parts(operator.mul, z, factor)
+    (a, b), (c, d) = dense(x), dense(y)
+    return joined(a * c - b * d, a * d + b * c)
 
 
 @formula("div true_divide")
@@ -111,10 +105,8 @@ def _div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     x, y = _promoted("div", input, other)
     if is_complex(y):
         divisor = y if isinstance(y, Tensor) else complex_operands("div", x, y)[1]
-        return joined(*over(*components(x), *split(divisor)))
-    if _together(x, y):
-        return complex_tensor(resolved(x) / _for_both(y))
-    return joined(*(part / y for part in components(x)))
+        return joined(*over(*dense(x), *dense(divisor)))
+    return _on_both_parts(operator.truediv, x, y)
 
 
 @formula("neg")
@@ -124,12 +116,12 @@ def _neg(input: Tensor) -> Tensor:
 
 @formula("abs")
 def _abs(input: Tensor) -> Tensor:
-    return modulus(*stored(input).unbind(-1))
+    return modulus(*dense(input))
 
 
 @formula("angle")
 def _angle(input: Tensor) -> Tensor:
-    return argument(*split(input))
+    return argument(*dense(input))
 
 
 @formula("sgn")
@@ -165,8 +157,8 @@ def _compare(call: Call, input: Any, other: Any) -> Tensor:
 
 @rule("isnan isinf isfinite")
 def _classify(call: Call, input: Tensor) -> Any:
-    found = call.body(stored(input))
-    return found.all(-1) if call.name == "isfinite" else found.any(-1)
+    real, imag = call.body(stored(input)).unbind(-1)
+    return real & imag if call.name == "isfinite" else real | imag
 
 
 @rule("logical_and logical_or logical_xor")

@@ -24,7 +24,7 @@ def cast(input: Tensor, dtype: dtypes.dtype) -> Tensor:
     if dtype.is_complex:
         return complex_tensor(resolved(input).to(dtype.to_real()))
     if dtype is dtypes.bool:
-        return stored(input).any(-1)
+        return stored(input).select(-1, 0).logical_or(stored(input).select(-1, 1))
     warnings.warn("Casting complex values to real discards the imaginary part", UserWarning, stacklevel=2)
     return input.real.to(dtype, copy=True)
 

@@ -30,6 +30,12 @@ def split(z: Tensor) -> Parts:
     return real, -imag if z._value.conjugated else imag
 
 
+def dense(x: Any) -> tuple[Any, Any]:
+    """As `components`, for parts that are read several times: a copy costs less than the strides would."""
+    real, imag = components(x)
+    return (real.contiguous(), imag.contiguous()) if isinstance(x, Tensor) and is_complex(x) else (real, imag)
+
+
 def joined(real: Tensor, imag: Tensor) -> Tensor:
     """A new complex tensor of two parts, which broadcast."""
     parts = (real, imag) if real._read().shape == imag._read().shape else broadcast_tensors(real, imag)

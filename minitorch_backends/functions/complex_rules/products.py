@@ -7,21 +7,16 @@ from minitorch_backends.core.checks import check_expands
 from minitorch_backends.core.promotion import as_scalar, check_same_dtype
 from minitorch_backends.core.routing import Call
 from minitorch_backends.core.tensor import Tensor, require_tensor
-from minitorch_backends.functions.complex_rules.parts import joined, split
+from minitorch_backends.functions.complex_rules.parts import dense, joined, split
 from minitorch_backends.functions.complex_rules.router import rule
 
 _LAYERS = ("linear", *(f"{kind}{rank}d" for kind in ("conv", "conv_transpose") for rank in (1, 2, 3)))
 
 
-def _dense_parts(z: Tensor) -> list[Tensor]:
-    """Each part is used twice, and a product of strided operands would copy it both times."""
-    return [part.contiguous() for part in split(z)]
-
-
 @rule("matmul mm bmm mv dot tensordot")
 def _bilinear(call: Call, input: Tensor, other: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     check_same_dtype(call.name, *(require_tensor(call.name, "each input", x) for x in (input, other)))
-    (a, b), (c, d) = _dense_parts(input), _dense_parts(other)
+    (a, b), (c, d) = dense(input), dense(other)
     ac, bd, ad, bc = (call.body(x, y, *args, **kwargs) for x, y in ((a, c), (b, d), (a, d), (b, c)))
     return joined(ac - bd, ad + bc)
 
@@ -30,7 +25,7 @@ def _bilinear(call: Call, input: Tensor, other: Tensor, *args: Any, **kwargs: An
 def _layer(call: Call, input: Tensor, weight: Tensor, bias: Tensor | None = None, *args: Any, **kwargs: Any) -> Tensor:
     op = call.name.rpartition(".")[2]
     check_same_dtype(op, input, require_tensor(op, "weight", weight), bias)
-    (a, b), (c, d) = _dense_parts(input), _dense_parts(weight)
+    (a, b), (c, d) = dense(input), dense(weight)
     real, imag = (None, None) if bias is None else split(bias)
     ac, bd, ad, bc = (
         call.body(*terms, *args, **kwargs) for terms in ((a, c, real), (b, d, None), (a, d, imag), (b, c, None))
