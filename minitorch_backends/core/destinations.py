@@ -153,6 +153,8 @@ def into(
     def on_slab(part: Tensor, *args: Any, **kwargs: Any) -> None:
         function(*args, **kwargs, out=part)
 
+    if op in ("rand", "randn") and isinstance(out, Tensor) and out.is_complex():
+        kwargs = {"dtype": out.dtype, **kwargs}
     with lock:
         if isinstance(out, Tensor) and _streamed(op, elementwise, out, args, kwargs, on_slab):
             return out

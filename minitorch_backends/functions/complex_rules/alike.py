@@ -1,4 +1,4 @@
-"""Functions that are linear over the reals, and so act alike on the real and the imaginary parts."""
+"""Functions that act alike on the real and the imaginary parts, most of them because they are linear."""
 
 import functools
 from typing import Any
@@ -18,7 +18,7 @@ from minitorch_backends.functions.complex_rules.router import bind, enter
 _KEEPING = {
     "": """
         sum mean cumsum flip roll repeat repeat_interleave tril triu gather index_select take take_along_dim
-        masked_select unfold nn.functional.unfold nn.functional.fold nn.functional.pixel_shuffle
+        masked_select nan_to_num nn.functional.unfold nn.functional.fold nn.functional.pixel_shuffle
         nn.functional.pixel_unshuffle
     """,
     "value": "masked_fill fill_ index_fill_ __setitem__ nn.functional.pad",
@@ -53,8 +53,8 @@ def on_both_parts(call: Call, holders: list[str], promotes: bool = False) -> Any
             raise RuntimeError(f"{op}: {name} cannot be complex")
     if not promotes and not is_complex(target):
         raise RuntimeError(f"{op}: a complex value cannot be converted to {target.dtype} without overflow")
-    if arguments.get("reduce") not in (None, "add", "sum", "mean"):
-        raise NotImplementedError(f"{op}: reduce={arguments['reduce']!r} is not supported for complex tensors")
+    if arguments.get("reduce") == "multiply":
+        return NotImplemented
     writes = op.endswith("_")
     halves = {name: _halves(op, arguments[name], target) for name in holders}
     if writes and target.is_conj():

@@ -52,6 +52,13 @@ def _to_named(call: Call, self: Tensor, memory_format: memory_format = PRESERVE)
     return self.to(dtype, memory_format=memory_format)
 
 
+@rule("__float__ __int__")
+def _to_number(call: Call, self: Tensor) -> Any:
+    if complex(self).imag:
+        raise RuntimeError(f"{call.name}: {complex(self)} cannot be converted to a real number")
+    return call.body(self.real)
+
+
 @rule("cuda")
 def _cuda(call: Call, self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     parts = call.body(stored(self), *args, **kwargs)

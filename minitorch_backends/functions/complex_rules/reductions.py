@@ -71,6 +71,18 @@ def _logcumsumexp(input: Tensor, dim: int) -> Tensor:
     return stack(totals, axis)
 
 
+@formula("count_nonzero")
+def _count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    return input.bool().count_nonzero(dim)
+
+
+@rule("softmax log_softmax")
+def _softmax(call: Call, input: Tensor, dim: int, dtype: Any = None) -> Any:
+    if (x := _in_dtype(call.name, input, dtype)).is_complex():
+        raise NotImplementedError(f"{call.name}: not supported for complex tensors")
+    return call.body(x, dim)
+
+
 @rule("var std var_mean std_mean")
 def _moments(call: Call, input: Tensor, *args: Any, **kwargs: Any) -> Any:
     if not input.is_complex():

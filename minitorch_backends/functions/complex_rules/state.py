@@ -10,7 +10,7 @@ from typing import Any
 
 from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.interop import as_subclass
-from minitorch_backends.core.pairs import complex_tensor, like, resolved, stored, stored_as
+from minitorch_backends.core.pairs import complex_tensor, like, resolved, stored
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.routing import Call
 from minitorch_backends.core.storage import lock
@@ -20,7 +20,7 @@ from minitorch_backends.functions.complex_rules.router import formula, rule
 from minitorch_backends.tape.mode import is_muted
 
 
-@rule("requires_grad is_leaf grad_fn retain_grad retains_grad detach_")
+@rule("requires_grad is_leaf grad_fn retain_grad retains_grad detach_ data_ptr")
 def _of_the_pairs(call: Call, self: Tensor, *args: Any) -> Any:
     result = call.body(stored(self), *args)
     return self if result is stored(self) else result
@@ -78,8 +78,10 @@ def follow(self: Tensor, parts: Tensor, conjugated: bool) -> None:
 def _set_data(self: Tensor, source: Tensor) -> None:
     require_tensor("data", "the new value", source)
     if self.is_complex() and source.is_complex():
-        stored(self).data = stored_as(self, source.detach())
-        follow(self, stored(self), self.is_conj())
+        # In a graph, the pairs' gradient goes on meaning what it did.
+        conjugated = (self if self.requires_grad else source).is_conj()
+        stored(self).data = resolved(source.detach(), conjugated)
+        follow(self, stored(self), conjugated)
         return
     # Between real and complex, the tensor starts afresh as a leaf.
     if not self.is_leaf:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from minitorch_backends.core import dtypes
-from minitorch_backends.core.checks import as_ints, checked_dim, distinct_dims
-from minitorch_backends.core.pairs import like, stored
+from minitorch_backends.core.checks import as_int, as_ints, checked_dim, checked_shape, distinct_dims
+from minitorch_backends.core.pairs import like, stored, stored_as
+from minitorch_backends.core.promotion import check_same_dtype
 from minitorch_backends.core.routing import Call
-from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.complex_rules.conversion import cast
+from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS
 from minitorch_backends.functions.complex_numbers import view_as_complex, view_as_real
 from minitorch_backends.functions.complex_rules.router import RULES, Function, bind, enter, rule
 from minitorch_backends.functions.complex_rules.state import follow
@@ -108,6 +111,13 @@ def _diagonal(call: Call, parts: Tensor, offset: int = 0, dim1: int = 0, dim2: i
     return parts.diagonal(offset, _axis(call, parts, dim1), _axis(call, parts, dim2)).transpose(-1, -2)
 
 
+@_view("unfold")
+def _unfold(call: Call, parts: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    if parts.ndim == 1:
+        return parts[None][: len(parts[0].unfold(dimension, size, step))]
+    return parts.unfold(_axis(call, parts, dimension), size, step).transpose(-1, -2)
+
+
 @_view("__getitem__")
 def _getitem(call: Call, parts: Tensor, key: Any) -> Tensor:
     nested = type(key) is list and len(key) < 32 and not all(isinstance(item, int | np.generic) for item in key)
@@ -121,7 +131,7 @@ def _view_method(call: Call) -> Any:
     if len(rest) != 1 or not isinstance(dtype := rest[0], dtypes.dtype):
         return RULES["reshape"](call)
     if dtype is self.dtype:
-        return self[...]
+        return self.detach()
     if self.is_conj():
         raise RuntimeError("view: a conjugate view cannot be viewed as another dtype. Call resolve_conj() first.")
     if not self.ndim or self.stride(-1) != 1:
@@ -134,7 +144,57 @@ def _view_method(call: Call) -> Any:
 enter("view", _view_method)
 
 
-@rule("squeeze_ unsqueeze_ transpose_ t_")
+def _doubled(op: str, size: Any, stride: Any, offset: Any) -> tuple[Any, ...]:
+    """The size, stride and offset of the pairs."""
+    steps = None if stride is None else (*(2 * step for step in as_ints(op, "stride", stride)), 1)
+    return (*as_ints(op, "size", size), 2), steps, None if offset is None else 2 * as_int(op, "storage_offset", offset)
+
+
+@rule("as_strided")
+def _as_strided(call: Call, input: Tensor, size: Any, stride: Any, storage_offset: int | None = None) -> Tensor:
+    return like(input, call.body(stored(input), *_doubled(call.name, size, stride, storage_offset)))
+
+
+@rule("as_strided_scatter")
+def _as_strided_scatter(
+    call: Call, input: Tensor, src: Tensor, size: Any, stride: Any, storage_offset: int | None = None
+) -> Tensor:
+    source = stored_as(input, cast(require_tensor(call.name, "src", src), input.dtype))
+    if not input.is_complex():
+        return call.body(input, source, size, stride, storage_offset)  # type: ignore[no-any-return]
+    return like(input, call.body(stored(input), source, *_doubled(call.name, size, stride, storage_offset)))
+
+
+@rule("resize_")
+def _resize(call: Call, self: Tensor, *sizes: Any, size: Any = None, memory_format: Any = CONTIGUOUS) -> Tensor:
+    shape = checked_shape(call.name, sizes if size is None else size)
+    order = (0, 2, 3, 1) if memory_format is CHANNELS_LAST else range(len(shape))
+    if len(order) != len(shape):
+        raise RuntimeError(f"resize_: channels_last needs 4 dimensions, got shape {list(shape)}")
+    parts = stored(self).resize_(*(shape[axis] for axis in order), 2)
+    if memory_format is CHANNELS_LAST:
+        parts.data = parts.permute(0, 3, 1, 2, 4)
+    follow(self, parts, self.is_conj())
+    return self
+
+
+@rule("set_")
+def _set(
+    call: Call, self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None
+) -> Tensor:
+    source = self.new_zeros(0) if source is None else require_tensor("set_", "source", source)
+    check_same_dtype("set_", self, source)
+    pairs, steps, offset = (None, None, 0) if size is None else _doubled("set_", size, stride, storage_offset)
+    follow(self, stored(self).set_(stored(source), offset, pairs, steps), source.is_conj())
+    return self
+
+
+@rule("is_set_to")
+def _is_set_to(call: Call, self: Tensor, tensor: Tensor) -> bool:
+    return self.dtype is require_tensor(call.name, "tensor", tensor).dtype and stored(self).is_set_to(stored(tensor))
+
+
+@rule("squeeze_ unsqueeze_ transpose_ t_ as_strided_")
 def _in_place(call: Call, self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     result = getattr(self, call.name[:-1])(*args, **kwargs)
     if self.requires_grad and self.is_leaf and result.requires_grad:
