@@ -19,6 +19,7 @@ _BY_FAMILY = {
     "layers": """
         nn.functional.tanh nn.functional.sigmoid nn.functional.softsign nn.functional.tanhshrink nn.functional.softmin
         nn.functional.softmax nn.functional.log_softmax nn.functional.pairwise_distance
+        nn.functional.triplet_margin_with_distance_loss nn.functional.channel_shuffle
     """,
     "products": "norm outer trace einsum",
 }

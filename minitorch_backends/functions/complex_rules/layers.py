@@ -34,3 +34,17 @@ def _rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None
 def _l1_loss(call: Call, input: Tensor, target: Tensor, *args: Any, **kwargs: Any) -> Any:
     error = (require_tensor("l1_loss", "input", input) - require_tensor("l1_loss", "target", target)).abs()
     return call.body(error, error.new_zeros(()).expand(error.shape), *args, **kwargs)
+
+
+@rule("nn.functional.triplet_margin_loss")
+def _triplet_margin_loss(
+    call: Call, anchor: Tensor, positive: Tensor, negative: Tensor, margin: float = 1.0, p: float = 2,
+    eps: float = 1e-6, swap: bool = False, *args: Any, **kwargs: Any,
+) -> Any:  # fmt: skip
+    def distance(x: Tensor, y: Tensor) -> Tensor:
+        return vector_norm(x - y + eps, p, -1, True)
+
+    near, apart = distance(anchor, positive), distance(anchor, negative)
+    apart = apart.minimum(distance(positive, negative)) if swap else apart
+    # Three points on the real line that are as far apart have the same loss.
+    return call.body(near.new_zeros(near.shape), near, apart, margin, 1, 0.0, False, *args, **kwargs)
