@@ -18,10 +18,10 @@ from minitorch_backends.functions.complex_rules.parts import (
     Parts,
     complex_operands,
     components,
+    dense,
     is_complex,
     joined,
     promoted,
-    dense,
 )
 from minitorch_backends.functions.complex_rules.router import formula, rule
 

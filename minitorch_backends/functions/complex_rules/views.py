@@ -11,11 +11,11 @@ from minitorch_backends.core.pairs import like, stored, stored_as
 from minitorch_backends.core.promotion import check_same_dtype
 from minitorch_backends.core.routing import Call
 from minitorch_backends.core.tensor import Tensor, require_tensor
-from minitorch_backends.functions.complex_rules.conversion import cast
-from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS
 from minitorch_backends.functions.complex_numbers import view_as_complex, view_as_real
+from minitorch_backends.functions.complex_rules.conversion import cast
 from minitorch_backends.functions.complex_rules.router import RULES, Function, bind, enter, rule
 from minitorch_backends.functions.complex_rules.state import follow
+from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS
 
 
 def _view(names: str) -> Callable[[Function], Function]:
