@@ -8,6 +8,7 @@ from minitorch_backends.core.calling import method
 from minitorch_backends.core.gradients import retain_grad
 from minitorch_backends.core.pairs import like, stored, stored_as
 from minitorch_backends.core.promotion import common_device
+from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.storage import snapshot
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 from minitorch_backends.dispatch.stack import BASE_LEVEL, current_stack, use_stack
@@ -30,6 +31,8 @@ def _tags(op: str, name: str, tensors: list[Tensor]) -> list[TapeArray]:
     tags = [settle(stored(tensor)._read()) for tensor in tensors]
     for position, tag in enumerate(tags):
         if type(tag) is not TapeArray:
+            if isinstance(tag, Encoded):
+                raise NotImplementedError(f"{op}: {tag.kind} tensors are not supported among the {name}")
             if tensors[position].requires_grad:
                 raise RuntimeError(f"{op}: cannot start inside vmap or jvp. Use func.grad or func.vjp there.")
             raise RuntimeError(f"{op}: element {position} of {name} does not require grad and does not have a grad_fn")

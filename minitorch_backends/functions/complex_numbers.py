@@ -18,7 +18,7 @@ from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.functions.joining import stack
 from minitorch_backends.functions.views import broadcast_tensors
 
-_PLAIN = frozenset({bool, int, float, str, slice, type(None)})
+NEVER_COMPLEX = frozenset({bool, int, float, str, slice, type(None)})
 
 
 def holds_complex(value: Any, depth: int = MAX_RANK + 2) -> bool:
@@ -26,7 +26,7 @@ def holds_complex(value: Any, depth: int = MAX_RANK + 2) -> bool:
     if isinstance(value, Tensor):
         return type(value._value) is Pairs
     if isinstance(value, list | tuple):
-        if not depth or _PLAIN.issuperset(map(type, value)):
+        if not depth or NEVER_COMPLEX.issuperset(map(type, value)):
             return False
         return any(holds_complex(element, depth - 1) for element in value)
     if isinstance(value, np.ndarray | np.generic):

@@ -113,7 +113,7 @@ def test_whatever_comes_first_switches_the_rules_on():
 def test_every_rule_belongs_to_a_public_function():
     from minitorch_backends.functions.complex_rules.router import RULES
 
-    assert mt.nn.functional and mt.special
+    assert mt.nn.functional and mt.special and mt.convolution
     declared = {
         name if place in ("", "Tensor") else f"{place}.{name}" for place in DECLARED for name in DECLARED[place]
     }
@@ -157,6 +157,10 @@ def test_casting_to_real_warns_and_to_bool_does_not():
     z = mt.tensor([1 + 2j, 2j, 0])
     with pytest.warns(UserWarning, match="discards the imaginary part"):
         assert z.float().tolist() == [1, 0, 0]
+    x = mt.zeros(2)
+    with pytest.warns(UserWarning, match="discards the imaginary part"):
+        x[1] = z[0]
+    assert x.tolist() == [0, 1]
     assert z.bool().tolist() == [True, True, False]
 
 
@@ -222,7 +226,8 @@ def test_out_and_shape_changes_in_place():
 
 
 def test_random_values_have_the_right_spread():
-    for z in (mt.randn(20000, dtype=mt.cfloat), mt.empty(20000, dtype=mt.cfloat).normal_()):
+    zeros = mt.zeros(20000, dtype=mt.cfloat)
+    for z in (mt.randn(20000, dtype=mt.cfloat), mt.normal(zeros, 1.0), zeros.normal_()):
         np.testing.assert_allclose([z.var(), z.real.var(), (z.real * z.imag).mean()], [1, 0.5, 0], atol=0.03)
     np.testing.assert_allclose(mt.rand(20000, out=z).mean(), 0.5 + 0.5j, atol=0.02)
     np.testing.assert_allclose(mt.rand_like(z).mean(), 0.5 + 0.5j, atol=0.02)

@@ -52,6 +52,8 @@ def on_both_parts(call: Call, holders: list[str], promotes: bool = False) -> Any
         if name not in holders and holds_complex(value):
             raise RuntimeError(f"{op}: {name} cannot be complex")
     if not promotes and not is_complex(target):
+        if op == "__setitem__" and isinstance(arguments["value"], Tensor):
+            return call.body(target, arguments["key"], cast(arguments["value"], target.dtype))
         raise RuntimeError(f"{op}: a complex value cannot be converted to {target.dtype} without overflow")
     if arguments.get("reduce") == "multiply":
         return NotImplemented

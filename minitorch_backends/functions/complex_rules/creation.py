@@ -9,7 +9,7 @@ from minitorch_backends.backend import DType
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import MAX_RANK, checked_shape
 from minitorch_backends.core.devices import backend_for
-from minitorch_backends.core.interop import numpy_tensor, supported_dtype
+from minitorch_backends.core.interop import holds_everywhere, numpy_tensor, supported_dtype
 from minitorch_backends.core.pairs import complex_tensor, stored
 from minitorch_backends.core.promotion import as_scalar, default_float, promote, scalar_dtype
 from minitorch_backends.core.routing import Call
@@ -20,6 +20,8 @@ from minitorch_backends.functions.complex_rules.parts import components, joined
 from minitorch_backends.functions.complex_rules.router import bind, enter, formula, rule
 from minitorch_backends.functions.conversion import PRESERVE
 from minitorch_backends.functions.creation import given_sizes, linspace, tensor
+from minitorch_backends.functions.random import randn
+from minitorch_backends.functions.views import broadcast_shapes
 
 
 def _dtype(op: str, options: dict[str, Any], otherwise: DType | None = None) -> dtypes.dtype:
@@ -151,6 +153,23 @@ def _random_like(call: Call, input: Tensor, **options: Any) -> Any:
     requires_grad, order = options.pop("requires_grad", False), options.pop("memory_format", PRESERVE)
     parts = call.body(real.unsqueeze(-1).expand(*real.shape, 2), dtype=dtype.to_real(), **options)
     return _drawn(call, parts, False).to(memory_format=order).detach().requires_grad_(requires_grad)
+
+
+@formula("normal")
+def _normal_like(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
+    tensors = [x for x in (mean, std) if isinstance(x, Tensor)]
+    if bool(tensors) == (size is not None):
+        raise TypeError("normal: expected a size if mean and std are both numbers, and none otherwise")
+    if holds_complex(std) or not (holds_everywhere(std >= 0) if isinstance(std, Tensor) else std >= 0):
+        raise RuntimeError(f"normal: expected a real std >= 0, got {std}")
+    requires_grad = options.pop("requires_grad", False)
+    if tensors:
+        size = broadcast_shapes(*(x.shape for x in tensors))
+        options = {"dtype": tensors[0].dtype.to_complex(), "device": tensors[0].device, **options}
+    noise = randn(size, **options)
+    if not noise.is_complex():
+        raise RuntimeError(f"normal: a complex mean cannot be converted to {noise.dtype}")
+    return (noise * std + mean).detach().requires_grad_(requires_grad)  # type: ignore[no-any-return]
 
 
 @rule("uniform_")

@@ -6,13 +6,25 @@ from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import as_ints
 from minitorch_backends.core.routing import Call
 from minitorch_backends.core.tensor import Tensor, require_tensor
-from minitorch_backends.functions.complex_rules.router import formula, rule
+from minitorch_backends.functions.complex_rules.router import bind, formula, rule
 from minitorch_backends.functions.norms import vector_norm
+
+_DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
 
 
 @formula("nn.functional.silu")
 def _silu(input: Tensor, inplace: bool = False) -> Tensor:
     return input.mul_(input.sigmoid()) if inplace else input * input.sigmoid()
+
+
+@rule(" ".join(f"nn.functional.{name}" for name in _DROPOUTS))
+def _dropout(call: Call, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    arguments = bind(call)
+    arguments.apply_defaults()
+    if arguments.arguments["training"] and arguments.arguments["p"]:
+        raise NotImplementedError(f"{call.name}: not supported for complex tensors in training")
+    call.body(input.real, *args, **kwargs)
+    return input
 
 
 @formula("nn.functional.normalize")

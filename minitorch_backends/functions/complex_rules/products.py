@@ -21,7 +21,7 @@ def _bilinear(call: Call, input: Tensor, other: Tensor, *args: Any, **kwargs: An
     return joined(ac - bd, ad + bc)
 
 
-@rule(" ".join(f"nn.functional.{name}" for name in _LAYERS))
+@rule(" ".join(["convolution", *(f"nn.functional.{name}" for name in _LAYERS)]))
 def _layer(call: Call, input: Tensor, weight: Tensor, bias: Tensor | None = None, *args: Any, **kwargs: Any) -> Tensor:
     op = call.name.rpartition(".")[2]
     check_same_dtype(op, input, require_tensor(op, "weight", weight), bias)

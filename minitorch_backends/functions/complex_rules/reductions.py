@@ -63,12 +63,13 @@ def _logcumsumexp(input: Tensor, dim: int) -> Tensor:
     axis = checked_dim("logcumsumexp", dim, input.ndim)
     if not input.ndim or not input.numel():
         return input.clone()
-    # The order of the additions decides which multiple of 2 pi each angle has, so they go one by one.
-    first, *rest = input.unbind(axis)
+    # The order of the additions decides which multiple of 2 pi each angle has, so they go one by one. Each
+    # would lose digits on which the gradient depends, so they are in double precision.
+    first, *rest = input.cdouble().unbind(axis)
     totals = [first]
     for term in rest:
         totals.append(totals[-1].logaddexp(term))
-    return stack(totals, axis)
+    return stack(totals, axis).to(input.dtype)
 
 
 @formula("count_nonzero")

@@ -10,14 +10,12 @@ from minitorch_backends.core.pairs import Pairs
 from minitorch_backends.core.routing import Call, Router
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.stack import current_stack, use_stack
-from minitorch_backends.functions.complex_numbers import holds_complex
+from minitorch_backends.functions.complex_numbers import NEVER_COMPLEX, holds_complex
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 RULES: dict[str, Router] = {}
 """By the name of the call."""
-
-_PLAIN = frozenset({bool, int, float, str, slice, type(None)})
 
 signature = functools.cache(inspect.signature)
 
@@ -66,7 +64,7 @@ def formula(names: str) -> Callable[[Function], Function]:
 def route_complex(call: Call) -> Any:
     """Take a call that has a complex tensor, number, array or dtype among its arguments."""
     for x in (*call.args, *call.kwargs.values()) if call.kwargs else call.args:
-        if type(x._value) is Pairs if type(x) is Tensor else type(x) not in _PLAIN and holds_complex(x):
+        if type(x._value) is Pairs if type(x) is Tensor else type(x) not in NEVER_COMPLEX and holds_complex(x):
             break
     else:
         return NotImplemented
