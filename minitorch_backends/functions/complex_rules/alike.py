@@ -1,5 +1,6 @@
 """Functions that act alike on the real and the imaginary parts, most of them because they are linear."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.routing import Call
+from minitorch_backends.core.storage import lock
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.complex_numbers import holds_complex
 from minitorch_backends.functions.complex_rules.conversion import cast
@@ -64,12 +66,13 @@ def on_both_parts(call: Call, holders: list[str], promotes: bool = False) -> Any
         halves = {name: (real, imag if imag is None else -imag) for name, (real, imag) in halves.items()}
         halves[first] = stored(target).select(-1, 0), stored(target).select(-1, 1)
     results = []
-    for side in (0, 1):
-        arguments.update({name: pair[side] for name, pair in halves.items()})
-        results.append(call.body(*bound.args, **bound.kwargs))
+    with lock if writes else contextlib.nullcontext():
+        for side in (0, 1):
+            arguments.update({name: pair[side] for name, pair in halves.items()})
+            results.append(call.body(*bound.args, **bound.kwargs))
     if writes:
         return None if results[0] is None else target
-    return joined(*results) if isinstance(results[0], Tensor) else tuple(map(joined, *results))
+    return joined(*results)
 
 
 def _where(call: Call) -> Any:

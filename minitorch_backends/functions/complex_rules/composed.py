@@ -19,7 +19,8 @@ _BY_FAMILY = {
     "layers": """
         nn.functional.tanh nn.functional.sigmoid nn.functional.softsign nn.functional.tanhshrink nn.functional.softmin
         nn.functional.softmax nn.functional.log_softmax nn.functional.pairwise_distance
-        nn.functional.triplet_margin_with_distance_loss nn.functional.channel_shuffle constant_pad_nd triplet_margin_loss
+        nn.functional.triplet_margin_with_distance_loss nn.functional.channel_shuffle
+        constant_pad_nd triplet_margin_loss
     """,
     "products": "norm outer trace einsum",
 }
