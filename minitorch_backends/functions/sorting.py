@@ -1,6 +1,7 @@
 """Order: sorting, ranking, searching and counting."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from minitorch_backends.backend.dtypes import FLOAT32, INT32, INT64, INTEGERS
@@ -80,10 +81,15 @@ def median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: 
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower of the middle values, or NaN if there is one. Along `dim`, its position too."""
     if dim is None:
-        return _shared(input, median(input.detach().flatten(), 0).values) if input.numel() else _no_median(input)
+        return _of_all(median, input, keepdim)
     largest = input.argmax(dim, True)
     middle = _ranked("median", input, dim, (input.shape[dim] - 1) // 2 if input.ndim else 0, 1, False)
     return picked(input, dim, where(input.isnan().any(dim, True), largest, middle), keepdim)
+
+
+def _of_all(along: Callable[[Tensor, int], ValuesAndIndices], input: Tensor, keepdim: bool) -> Tensor:
+    value = _shared(input, along(input.detach().flatten(), 0).values) if input.numel() else _no_median(input)
+    return value.reshape((1,) * input.ndim) if keepdim else value
 
 
 def _no_median(input: Tensor) -> Tensor:
@@ -110,7 +116,7 @@ def nanmedian(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndice
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """`median` of all but NaN."""
     if dim is None:
-        return _shared(input, nanmedian(input.detach().flatten(), 0).values) if input.numel() else _no_median(input)
+        return _of_all(nanmedian, input, keepdim)
     order = _filled_order("nanmedian", input, dim)
     middle = ((~input.isnan()).sum(dim, True) - 1).clamp_min(0) // 2
     return picked(input, dim, order.gather(dim, middle), keepdim)

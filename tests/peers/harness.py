@@ -112,7 +112,11 @@ def _in_float64(function, tensors):
 
 def _by_numpy(function, tensors):
     def lower_median(x, axis, keepdims):
-        return np.quantile(x, 0.5, axis, method="lower", keepdims=keepdims) if x.size else np.nan
+        return (
+            np.quantile(x, 0.5, axis, method="lower", keepdims=keepdims)
+            if x.size
+            else x.sum(keepdims=keepdims) * np.nan
+        )
 
     def over_dims(reduce):
         def reduced(x, dim=None, keepdim=False):
@@ -126,6 +130,24 @@ def _by_numpy(function, tensors):
         return function(types.SimpleNamespace(**{name: over_dims(f) for name, f in table.items()}), *tensors)
 
 
+def _by_planes(function, tensors):
+    """3-D average pooling as 2-D pooling twice, which in PyTorch does let a kernel be larger than the image."""
+
+    def avg_pool3d(
+        x, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None
+    ):
+        pool, x = torch.nn.functional.avg_pool2d, x.double()
+        sizes = [np.broadcast_to(size, 3).tolist() for size in (kernel_size, stride or kernel_size, padding)]
+        flags = ceil_mode, count_include_pad
+        planes = pool(x.flatten(0, -3), *(size[1:] for size in sizes), *flags, divisor_override)
+        depths = ([size[0], neutral] for size, neutral in zip(sizes, (1, 1, 0), strict=True))
+        result = pool(planes.reshape(-1, x.shape[-3], planes[0].numel()), *depths, *flags, divisor_override and 1)
+        return result.reshape(*x.shape[:-3], -1, *planes.shape[1:])
+
+    space = types.SimpleNamespace
+    return function(space(nn=space(functional=space(avg_pool3d=avg_pool3d))), *tensors)
+
+
 ACCEPTED = {
     # PyTorch lacks a kernel for the dtype, or forbids it, though the answer is plain.
     r'"(frac_cpu|logaddexp_cpu|median_out|pow)" not implemented for': _in_float64,
@@ -134,6 +156,8 @@ ACCEPTED = {
     # These take `dim=None`, and `prod` several dimensions, as the other reductions do.
     r"(logsumexp|median|prod)\(\): argument 'dim' must be .* not NoneType": _by_numpy,
     r"(max|min|prod)\(\) received an invalid combination of arguments - got .*dim=(NoneType|tuple)": _by_numpy,
+    # A window may be larger than the image that it pads in three dimensions, as it may in one or two.
+    r"input image .* smaller than kernel size": _by_planes,
 }
 """PyTorch's refusals of what the first release answered rightly, and where the right values come from."""
 WITHOUT_DERIVATIVE = r"derivative for (aten::(floor_divide_?|remainder)|'inplace version of atanh') is not implemented"
