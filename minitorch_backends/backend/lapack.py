@@ -6,11 +6,13 @@ matrices, and SciPy's wrappers, which keep the precision, take the rest one by o
 
 import contextlib
 import functools
+import importlib
+import os
 from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.linalg
 from numpy.typing import NDArray
 
 Stack: TypeAlias = NDArray[Any]
@@ -18,6 +20,24 @@ Stack: TypeAlias = NDArray[Any]
 Results: TypeAlias = Sequence[Stack]
 
 _SMALL = 24
+
+
+def _import_linalg() -> ModuleType:
+    """`scipy.linalg`. If this loads its OpenBLAS, those threads spin for 2**21 cycles after a call and then sleep.
+
+    By default they spin for tens of milliseconds, on cores that the next kernels need.
+    """
+    setting = "OPENBLAS_THREAD_TIMEOUT"
+    if unset := setting not in os.environ:
+        os.environ[setting] = "21"
+    try:
+        return importlib.import_module("scipy.linalg")
+    finally:
+        if unset:
+            os.environ.pop(setting, None)
+
+
+linalg = _import_linalg()
 
 
 def run(name: str, arrays: Sequence[NDArray[Any]], options: Sequence[bool], is_complex: bool) -> list[NDArray[Any]]:
@@ -39,7 +59,7 @@ def _as_complex(pairs: NDArray[Any]) -> NDArray[Any]:
 
 @functools.cache
 def _routine(name: str, dtype: np.dtype[Any]) -> Any:
-    find = scipy.linalg.get_blas_funcs if name == "trsm" else scipy.linalg.get_lapack_funcs
+    find = linalg.get_blas_funcs if name == "trsm" else linalg.get_lapack_funcs
     return find(name, dtype=dtype)
 
 
@@ -150,7 +170,7 @@ def qr(x: Stack, full: bool) -> Results:
     if _are_small(x):
         with contextlib.suppress(np.linalg.LinAlgError):
             return np.linalg.qr(x, "complete" if full else "reduced")
-    return _stacked(scipy.linalg.qr(matrix, mode="full" if full else "economic", check_finite=False) for matrix in x)
+    return _stacked(linalg.qr(matrix, mode="full" if full else "economic", check_finite=False) for matrix in x)
 
 
 def _iterated(x: Stack, together: Callable[[Stack], Any], alone: Callable[[Stack], Any]) -> Results:
@@ -177,8 +197,8 @@ def svd(x: Stack, full: bool, vectors: bool = True) -> Results:
 
     def alone(matrix: Stack) -> Any:
         with contextlib.suppress(np.linalg.LinAlgError):
-            return scipy.linalg.svd(matrix, full, vectors, check_finite=False)
-        return scipy.linalg.svd(matrix, full, vectors, check_finite=False, lapack_driver="gesvd")
+            return linalg.svd(matrix, full, vectors, check_finite=False)
+        return linalg.svd(matrix, full, vectors, check_finite=False, lapack_driver="gesvd")
 
     return _iterated(x, functools.partial(np.linalg.svd, full_matrices=full, compute_uv=vectors), alone)
 
@@ -189,12 +209,12 @@ def eigh(x: Stack, upper: bool, vectors: bool = True) -> Results:
         x = np.triu(x) if upper else np.tril(x)
     together = functools.partial(np.linalg.eigh if vectors else np.linalg.eigvalsh, UPLO="U" if upper else "L")
     options = {"lower": not upper, "eigvals_only": not vectors, "driver": "evd", "check_finite": False}
-    return _iterated(x, together, functools.partial(scipy.linalg.eigh, **options))
+    return _iterated(x, together, functools.partial(linalg.eigh, **options))
 
 
 def eig(x: Stack, vectors: bool = True) -> Results:
     """By `geev`."""
-    alone = functools.partial(scipy.linalg.eig, right=vectors, check_finite=False)
+    alone = functools.partial(linalg.eig, right=vectors, check_finite=False)
     results = _iterated(x, np.linalg.eig if vectors else np.linalg.eigvals, alone)
     return [result.astype(np.result_type(x.dtype, np.complex64), copy=False) for result in results]
 

@@ -15,8 +15,8 @@ from minitorch_backends.testing.layouts import COMMON
 from minitorch_backends.testing.recipes import Draw, Recipe, cache, given, result
 
 # One matrix, a few, enough small ones for code that works across a batch, one that is factorised in blocks, and none.
-_SQUARES = ((4, 4), (2, 3, 3), (3, 5, 2, 2), (1, 1), (150, 150), (0, 3, 3), (2, 0, 0))
-_OBLONGS = ((4, 3), (2, 2, 3), (3, 6, 2), (170, 60), (3, 0), (2, 0, 3))
+_SQUARES = ((4, 4), (2, 3, 3), (3, 5, 2, 2), (1, 1), (150, 150), (300, 9, 9), (0, 3, 3), (2, 0, 0))
+_OBLONGS = ((4, 3), (2, 2, 3), (3, 6, 2), (170, 60), (9, 2, 5), (130, 20, 7), (3, 0), (2, 0, 3))
 _DIFFERENTIATED = ((2, 3, 3), (4, 3), (2, 2, 3), (2, 0, 0))
 
 
@@ -108,6 +108,10 @@ def _failures() -> Iterator[Case]:
     good, singular, nan = [[2, 1], [1, 2]], [[1, 2], [2, 4]], [[1, math.nan], [math.nan, 1]]
     mixed, rhs = given([good, singular, np.zeros((2, 2))]), given(np.ones((3, 2, 1)))
     yield from _row("cholesky", "not positive", given([good, singular, [[-1, 0], [0, 1]], nan]), False, False)
+    for last in singular, nan:
+        many = given([good] * 8 + [last])
+        yield from _row("cholesky", f"many, and {last}", many, True, False)
+        yield from _row("svd", f"many, and {last}", many, True, False)
     yield from _row("solve", "singular", mixed, rhs, False)
     yield from _row("solve", "no columns", mixed, given(np.ones((3, 2, 0))), False)
     yield from _row("lu_factor", "singular", mixed, False)
