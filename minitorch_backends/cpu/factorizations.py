@@ -51,7 +51,8 @@ def _address(name: str) -> int:
     capsule = linalg.cython_lapack.__pyx_capi__[name]
     signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
     find = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return int(find(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)) * signature.endswith(b" int *)")
+    address: int = find(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
+    return address if signature.endswith(b" int *)") else 0
 
 
 def _routine(name: str, x: HostArray, is_complex: bool) -> int:

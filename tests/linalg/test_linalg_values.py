@@ -77,11 +77,14 @@ def test_a_chain_is_multiplied_in_the_cheapest_order():
     assert linalg.multi_dot([column, column.T, column[:, 0]])[-1] == 200_000
 
 
-@pytest.mark.parametrize("shape", [(20, 9), (2, 9, 20)])
-def test_low_rank_approximations_recover_a_matrix_of_that_rank(shape):
+@pytest.mark.parametrize(
+    ("shape", "form"), [((20, 9), "clone"), ((2, 9, 20), "clone"), ((9, 20), "to_sparse"), ((20, 9), "to_sparse_csr")]
+)
+def test_low_rank_approximations_recover_a_matrix_of_that_rank(shape, form):
     mt.manual_seed(0)
     A = mt.randn(*shape[:-1], 3) @ mt.randn(3, shape[-1])
-    for (U, S, V), expected in (mt.svd_lowrank(A, 4), A), (mt.pca_lowrank(A + 5, 3), A - A.mean(-2, True)):
+    plain, centered = mt.svd_lowrank(getattr(A, form)(), 4), mt.pca_lowrank(getattr(A + 5, form)(), 3)
+    for (U, S, V), expected in (plain, A), (centered, A - A.mean(-2, True)):
         assert_close(U * S.unsqueeze(-2) @ V.mT, expected, 1e-4)
 
 

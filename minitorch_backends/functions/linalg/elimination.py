@@ -7,7 +7,7 @@ import numpy as np
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.promotion import common_device
-from minitorch_backends.core.tensor import Tensor, apply
+from minitorch_backends.core.tensor import Tensor, apply, require_tensor
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.joining import stack
 from minitorch_backends.functions.linalg.operands import (
@@ -56,7 +56,7 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
 
 def _checked_order(op: str, LU: Tensor, pivots: Tensor) -> Tensor:
     """The order of the rows that a user's pivots stand for."""
-    common_device(op, LU, pivots)
+    common_device(op, LU, require_tensor(op, "pivots", pivots))
     rows, shape = LU.shape[-2], (*LU.shape[:-2], min(LU.shape[-2:]))
     if pivots.dtype is not dtypes.int32 or pivots.shape != shape:
         raise RuntimeError(

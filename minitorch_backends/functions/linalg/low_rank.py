@@ -1,7 +1,6 @@
 """Randomised approximations of low rank, by the subspace iteration of Halko, Martinsson and Tropp (2011)."""
 
 from minitorch_backends.core.checks import as_int
-from minitorch_backends.core.promotion import converted, floating
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.creation import ones
 from minitorch_backends.functions.linalg.operands import adjoint, check_matrices, in_full_precision, matrix_sizes
@@ -47,8 +46,8 @@ def components(A: Tensor, q: int | None, center: bool, niter: int) -> tuple[Tens
     rows, columns = matrix_sizes("pca_lowrank", A)
     if (rank := _count("pca_lowrank", "q", q, min(6, rows, columns))) > min(rows, columns):
         raise ValueError(f"pca_lowrank: q must not exceed the smaller of {rows} and {columns}, got {q}")
-    A, mean = A if A.is_complex() else converted(A, floating(A._read().dtype)), None
-    if center and A.is_sparse:
+    A, mean = A if A.is_complex() or A.is_floating_point() else A.float(), None
+    if center and (A.is_sparse or A.is_sparse_csr):
         mean = (A.transpose(-2, -1) @ ones(rows, 1, dtype=A.dtype, device=A.device)).mT / rows
     elif center:
         A = A - A.mean(-2, True)

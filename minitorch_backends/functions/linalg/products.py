@@ -45,7 +45,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products of vectors of three elements along `dim`."""
     op = "linalg.cross"
-    common_device(op, input, other)
+    common_device(op, input, require_tensor(op, "other", other))
     check_same_dtype(op, input, other)
     if input.dtype is dtypes.bool:
         raise NotImplementedError(f"{op}: not supported for bool tensors")
@@ -78,7 +78,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     op = "linalg.multi_dot"
     if len(tensors) < 2:
         raise RuntimeError(f"{op}: expected at least 2 tensors, got {len(tensors)}")
-    common_device(op, *tensors)
+    common_device(op, *(require_tensor(op, "each input", x) for x in tensors))
     check_same_dtype(op, *tensors)
     first, *middle, last = tensors
     chain = [first.unsqueeze(0) if first.ndim == 1 else first, *middle, last.unsqueeze(1) if last.ndim == 1 else last]

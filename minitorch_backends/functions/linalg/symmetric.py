@@ -5,7 +5,7 @@ import numpy as np
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.promotion import common_device
-from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.linalg.operands import (
     check_matrices,
     check_system,
@@ -105,7 +105,7 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
     """Solve with the results of `ldl_factor`. No gradient."""
     op = "linalg.ldl_solve"
     check_system(op, LD, B)
-    common_device(op, LD, pivots)
+    common_device(op, LD, require_tensor(op, "pivots", pivots))
     if pivots.shape != LD.shape[:-1] or pivots.dtype not in (dtypes.int32, dtypes.int64):
         raise RuntimeError(
             f"{op}: pivots must be integers of shape {list(LD.shape[:-1])}, got {pivots.dtype} {list(pivots.shape)}"
