@@ -8,7 +8,7 @@ from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import Dims, broadcast, checked_dim, reduced_dims
 from minitorch_backends.core.interop import holds_everywhere
-from minitorch_backends.core.promotion import check_same_dtype, converted, floating, require_float, widened
+from minitorch_backends.core.promotion import check_same_dtype, converted, floating, promote, require_float, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.stack import current_stack, use_stack
 from minitorch_backends.functions.comparison import where
@@ -163,7 +163,10 @@ def cov(
     """The covariances of the rows. `fweights` say how often each column was seen, and `aweights` its importance."""
     if input.ndim > 2 or input.dtype is dtypes.bool:
         raise RuntimeError(f"cov: expected numbers in at most 2 dimensions, got {input.dtype} {list(input.shape)}")
-    x = widened(input if input.ndim == 2 else input.reshape(1, input.numel())) * 1.0
+    dtype = floating(input._read().dtype)
+    if isinstance(aweights, Tensor):
+        dtype = promote(dtype, aweights._read().dtype)
+    x = widened(converted(input if input.ndim == 2 else input.reshape(1, input.numel()), dtype))
     weights = x.real.new_ones(x.shape[1])
     for name, given in (("fweights", fweights), ("aweights", aweights)):
         if given is not None:
@@ -175,7 +178,7 @@ def cov(
     lost = correction if aweights is None or not correction else correction * (weights * aweights).sum() / total
     deviation = x - (x * weights).sum(1, True) / total
     result = deviation @ (deviation * weights).mH / (total - lost).clamp_min(0)
-    return converted(result, floating(input._read().dtype)).squeeze()
+    return converted(result, dtype).squeeze()
 
 
 @public(out=False, complex=True)
