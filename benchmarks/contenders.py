@@ -1,7 +1,14 @@
 """The frameworks and settings that are compared."""
 
+import atexit
+import functools
 import importlib
+import shutil
+import subprocess
+import sys
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -12,7 +19,7 @@ class Contender:
     name: str
     module: str
     tuned: bool = False
-    """Use PyTorch's fused Adam and channels-last memory."""
+    """Use PyTorch's fused Adam, channels-last memory and fastest MKL kernels."""
     compiled: bool = False
     environment: tuple[tuple[str, str], ...] = ()
 
@@ -20,6 +27,22 @@ class Contender:
     def torch(self) -> Any:
         """The module that has PyTorch's API."""
         return importlib.import_module(self.module)
+
+    def variables(self) -> dict[str, str]:
+        """What its process has in its environment."""
+        return dict(self.environment) | (
+            {"LD_PRELOAD": _any_vendor()} if self.tuned and sys.platform == "linux" else {}
+        )
+
+
+@functools.cache
+def _any_vendor() -> str:
+    """A library that tells MKL that the CPU is Intel's. On any other, it picks slow kernels."""
+    library = Path(tempfile.mkdtemp(), "any_vendor.so")
+    atexit.register(shutil.rmtree, library.parent)
+    source = "int mkl_serv_intel_cpu_true(void) { return 1; } int mkl_serv_get_cpu_true(void) { return 1; }"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=source, text=True, check=True)
+    return str(library)
 
 
 # These stop glibc from returning freed memory to the system, which spares PyTorch its page faults.

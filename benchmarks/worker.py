@@ -65,7 +65,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parent.parent,
-            env=os.environ | dict(contender.environment),
+            env=os.environ | contender.variables(),
         )
         self.ask("start", contender)
 
