@@ -77,7 +77,8 @@ class GradScaler:
         finite: dict[devices.device, Tensor] = {}
         with no_grad():
             for grad in grads:
-                flag = grad.mul_(1 / self._scale).isfinite().all()
+                grad.mul_(1 / self._scale)
+                flag = (grad._values() if grad.is_sparse else grad).isfinite().all()
                 finite[grad.device] = finite[grad.device] & flag if grad.device in finite else flag
         self._overflowed[id(optimizer)] = not all(finite.values())
 

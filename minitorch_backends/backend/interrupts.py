@@ -1,10 +1,13 @@
 """Holds Ctrl-C back from work that cannot be left half done."""
 
 import contextlib
+import importlib
 import signal
 import threading
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, ModuleType
+
+_whole: dict[str, ModuleType] = {}
 
 
 @contextlib.contextmanager
@@ -23,3 +26,11 @@ def uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if presses:
             handler(signal.SIGINT, presses[0])
+
+
+def imported(name: str) -> ModuleType:
+    """A module that is imported on first use, and then whole."""
+    if name in _whole:
+        return _whole[name]
+    with uninterrupted():
+        return _whole.setdefault(name, importlib.import_module(name))

@@ -71,6 +71,13 @@ def host_loan(array: Any) -> Loan | None:
     return array
 
 
+def host_part(dense: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    """A view of the elements that `layout` selects."""
+    size, memory = dense.itemsize, dense.reshape(-1).view(np.uint8)
+    offset = 0 if 0 in layout.shape else layout.offset * size
+    return np.ndarray(layout.shape, dense.dtype, memory, offset, [step * size for step in layout.strides])
+
+
 class MemoryHooks(Primitives[A], Protocol[A]):
     """All are optional. Without them a write goes to a copy, which is right but slow."""
 
@@ -111,7 +118,7 @@ class MemoryHooks(Primitives[A], Protocol[A]):
     @hook(since=2)
     def _kept_view(self, x: A, loan: Loan, /) -> A:
         """The elements of `loan.kept` that `x` shows of `loan.lender`."""
-        view, kept = self.to_numpy(x), self.to_numpy(loan.kept)
-        offset = view.ctypes.data - self.to_numpy(loan.lender).ctypes.data if view.size else 0
-        memory = kept.reshape(-1).view(np.uint8)
-        return self.from_numpy(np.ndarray(view.shape, view.dtype, memory, offset, view.strides))
+        view = self.to_numpy(x)
+        offset = (view.ctypes.data - self.to_numpy(loan.lender).ctypes.data) // view.itemsize
+        layout = Layout(view.shape, tuple(step // view.itemsize for step in view.strides), offset)
+        return self.from_numpy(host_part(self.to_numpy(loan.kept), layout))

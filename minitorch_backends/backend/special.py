@@ -1,6 +1,5 @@
 """Special functions, whose values come from SciPy."""
 
-import importlib
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -11,6 +10,7 @@ from minitorch_backends.backend.arguments import A
 from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.dtypes import FLOAT64, INT64, DType, Scalar
 from minitorch_backends.backend.indexing import IndexingOps
+from minitorch_backends.backend.interrupts import imported
 
 UNARY: Mapping[str, str] = {
     "airy_ai": "airy",
@@ -71,7 +71,7 @@ class SpecialOps(IndexingOps[A], Protocol[A]):
 
 def evaluate(function: str, dtype: DType, *operands: NDArray[Any] | Scalar) -> NDArray[Any]:
     """A function of the tables on the host, computed in float64 and rounded to `dtype`."""
-    library = importlib.import_module("scipy.special")
+    library = imported("scipy.special")
     with np.errstate(all="ignore"):
         wide = [np.asarray(operand, FLOAT64) for operand in operands]
         if function in POLYNOMIALS:

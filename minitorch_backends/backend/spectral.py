@@ -1,6 +1,5 @@
 """Fourier transforms, whose values come from SciPy."""
 
-import importlib
 from collections.abc import Callable
 from functools import cache, partial
 from types import ModuleType
@@ -13,6 +12,7 @@ from minitorch_backends.backend.arguments import A, Shape
 from minitorch_backends.backend.compose import cast, widen
 from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.indexing import IndexingOps
+from minitorch_backends.backend.interrupts import imported
 
 Host: TypeAlias = NDArray[Any]
 Scaling: TypeAlias = Literal["none", "root", "size"]
@@ -57,7 +57,7 @@ def _on_host(b: IndexingOps[A], x: A, shape: Shape, routine: Callable[..., Any],
 
 def scipy_fft() -> ModuleType:
     """`scipy.fft`, which takes too long to import with the package."""
-    return importlib.import_module("scipy.fft")
+    return imported("scipy.fft")
 
 
 def complex_to_complex(x: Host, rank: int, inverse: bool, scaling: Scaling, workers: int = 1) -> Host:

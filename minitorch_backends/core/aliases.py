@@ -3,7 +3,7 @@
 from typing import Any
 
 from minitorch_backends.backend import Layout
-from minitorch_backends.core.storage import lock, owner_of, storage_of, unpinning
+from minitorch_backends.core.storage import lock, owner_of, storage_of, to_cache
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.tape.mode import muted_below
@@ -30,6 +30,6 @@ def view_by(op: str, input: Tensor, argument: Any, layout: Layout, whole: Any = 
         else:
             base = result._base = owner_of(input)
             result._epoch = base._epoch
-            if (storage := result._storage) is not None and storage.contended:
-                result._value = unpinning(result, storage, result._value)
+        if (storage := result._storage) and (op == "as_strided" or (storage.contended and result._base is not None)):
+            result._value = to_cache(result, storage, layout, result._value)
     return result

@@ -27,8 +27,15 @@ def _listed(op: str, name: str, tensors: Tensors) -> list[Tensor]:
     return listed
 
 
+_PLAIN = Encoded()
+
+
+def _encoding(tensor: Tensor) -> Encoded:
+    return tensor._value if isinstance(tensor._value, Encoded) else _PLAIN
+
+
 def _tags(op: str, name: str, tensors: list[Tensor]) -> list[TapeArray]:
-    tags = [settle(stored(tensor)._read()) for tensor in tensors]
+    tags = [settle(stored(_encoding(tensor).in_graph(tensor))._read()) for tensor in tensors]
     for position, tag in enumerate(tags):
         if type(tag) is not TapeArray:
             if isinstance(tag, Encoded):
@@ -52,7 +59,8 @@ def _seed(op: str, output: Tensor, weight: Tensor | None, create_graph: bool) ->
         raise RuntimeError(f"{op}: a gradient of shape {list(weight.shape)} for an output of shape {list(value.shape)}")
     if weight.is_complex() != output.is_complex():
         raise RuntimeError(f"{op}: a gradient of dtype {weight.dtype} for an output of dtype {output.dtype}")
-    seed = snapshot(stored_as(output, weight))
+    weight = weight.to_dense() if isinstance(weight._value, Encoded) and output.layout.name == "strided" else weight
+    seed = snapshot(stored_as(_encoding(output).in_graph(output), _encoding(output).as_weight(weight)))
     return seed if create_graph or stack.transformed else without_derivatives(seed)
 
 
@@ -171,7 +179,8 @@ def grad(
     results: list[Tensor | None] = []
     for position, (tensor, tag) in enumerate(zip(listed, targets, strict=True)):
         if tag.node in found:
-            results.append(like(tensor, wrap(found[tag.node], tensor._backend)))
+            kind = _encoding(tensor)
+            results.append(kind.as_gradient(like(kind.in_graph(tensor), wrap(found[tag.node], tensor._backend))))
         elif materialize_grads:
             results.append(tensor.new_zeros(tensor.shape, requires_grad=create_graph))
         elif allow_unused:

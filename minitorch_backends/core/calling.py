@@ -1,7 +1,6 @@
 """The decorators that declare a public function once, with every form that it takes."""
 
 import functools
-import importlib
 import pkgutil
 import sys
 from collections import defaultdict
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
+from minitorch_backends.backend.interrupts import imported
 from minitorch_backends.core import destinations
 from minitorch_backends.core.promotion import direct
 from minitorch_backends.core.routing import Call, Reroute, float_routers, route, routers, wake
@@ -121,8 +121,13 @@ def _operator(function: Callable[..., Any], op: bool | str, reflected: bool) -> 
     return direct(op, method, reflected, float_routers) if isinstance(op, str) else method
 
 
+def _origin(declared: Declared) -> object:
+    return declared.home or getattr(declared.source, "__code__", None)
+
+
 def _enter(namespace: str, name: str, declared: Declared) -> None:
-    if name in DECLARED[namespace]:
+    # An import that Ctrl-C cut short declares its names again.
+    if name in DECLARED[namespace] and _origin(DECLARED[namespace][name]) != _origin(declared):
         raise RuntimeError(f"{namespace}.{name} is declared twice")
     DECLARED[namespace][name] = declared
     if namespace == METHODS:
@@ -197,9 +202,9 @@ def attribute(name: str | None = None, setter: Callable[..., None] | None = None
 
 def load(package: str) -> None:
     """Import each module of a package, so that a new file needs no entry anywhere. Its subpackages wait."""
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+    for module in pkgutil.iter_modules(imported(package).__path__):
         if not module.ispkg:
-            importlib.import_module(f"{package}.{module.name}")
+            imported(f"{package}.{module.name}")
 
 
 def constant(name: str, value: Any, namespace: str = TOP) -> None:

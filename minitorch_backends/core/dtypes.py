@@ -22,6 +22,8 @@ def complex_of(numpy: DType) -> DType:
 class dtype:
     """The type of a tensor's elements."""
 
+    is_complex = False
+
     def __init__(self, numpy: DType) -> None:
         self._numpy = numpy
         self.itemsize = numpy.itemsize

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend import Backend, DType, Layout
 from minitorch_backends.backend.levels import Tagged, settle, without_derivatives
+from minitorch_backends.backend.memory import host_part
 from minitorch_backends.config.selection import get_backend
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import method, public
@@ -109,13 +110,7 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     if not self._backend.shares_host_memory or not self.numel():
         return host_values(self).copy()
     memory = self._backend.to_numpy(lent("numpy", self))
-    if self._layout is None:
-        return memory.view()
-    shape, strides, offset = self._layout
-    size = memory.itemsize
-    return np.ndarray(
-        shape, memory.dtype, memory.reshape(-1).view(np.uint8), offset * size, [s * size for s in strides]
-    )
+    return memory.view() if self._layout is None else host_part(memory, self._layout)
 
 
 @method(name="__array__")

@@ -86,6 +86,18 @@ class Encoded:
     shape: Shape
     dtype: DType
 
+    def in_graph(self, tensor: Any) -> Any:
+        """What has the place in the graph of `tensor`, whose value this is."""
+        return tensor
+
+    def as_gradient(self, found: Any) -> Any:
+        """The tensor's gradient, from that of `in_graph`."""
+        return found
+
+    def as_weight(self, gradient: Any) -> Any:
+        """The inverse of `as_gradient`."""
+        return gradient
+
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(f"this function does not support {self.kind} tensors")
 

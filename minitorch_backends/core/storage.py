@@ -10,9 +10,9 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from minitorch_backends.backend import Backend
+from minitorch_backends.backend import Backend, Layout
 from minitorch_backends.backend.levels import Tagged, with_data, without_data, without_derivatives
-from minitorch_backends.backend.memory import Loan
+from minitorch_backends.backend.memory import Loan, host_part
 from minitorch_backends.core import layouts
 from minitorch_backends.dispatch.grad_mode import enable_grad
 from minitorch_backends.dispatch.stack import bare, current_stack
@@ -139,16 +139,25 @@ def refresh(tensor: "Tensor") -> Any:
             value = with_data(tensor._tags, storage.box[0])
         else:
             value = with_data(tensor._tags, current_stack()[tensor._backend].as_strided(storage.box[0], layout))
-        tensor._value, tensor._tags = unpinning(tensor, storage, value) if storage.contended else value, None
+        tensor._value, tensor._tags = value if layout is None else to_cache(tensor, storage, layout, value), None
         storage.add_reader(tensor)
         return tensor._value
 
 
-def unpinning(view: "Tensor", storage: Storage, value: Any) -> Any:
-    """The value of a view of a contended storage. Else `b[t] = f(b[t - 1])` would keep a copy of `b` for each step."""
-    if storage.loan is not None or math.prod(value.shape) > _SMALL_PART * math.prod(storage.box[0].shape):
+def to_cache(view: "Tensor", storage: Storage, layout: Layout, value: Any) -> Any:
+    """The value of a view, as it should be kept."""
+    if storage.loan is not None:
+        # A backend's view may be a copy, which would miss the other library's writes.
+        b = bare(view._backend)
+        if not b.shares_host_memory or b._loan_of(without_derivatives(value)) is not None:
+            return value
+        data = b.from_numpy(host_part(b.to_numpy(storage.box[0]), layout))
+    elif storage.contended and math.prod(layout.shape) <= _SMALL_PART * math.prod(storage.box[0].shape):
+        # Else `b[t] = f(b[t - 1])` would pin one copy of `b` for each step.
+        data = current_stack()[view._backend].copy(without_derivatives(value))
+    else:
         return value
-    return with_data(without_data(value), current_stack()[view._backend].copy(without_derivatives(value)))
+    return with_data(without_data(value), data)
 
 
 def is_shared_outside(tensor: "Tensor") -> bool:

@@ -1,12 +1,12 @@
 """Making complex tensors and taking them apart. What other functions do with them is in `complex_rules`."""
 
 import builtins
-import importlib
 from typing import Any
 
 import numpy as np
 
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
+from minitorch_backends.backend.interrupts import imported
 from minitorch_backends.core import dtypes, routing
 from minitorch_backends.core.calling import attribute, method, public
 from minitorch_backends.core.checks import MAX_RANK
@@ -38,7 +38,7 @@ def holds_complex(value: Any, depth: int = MAX_RANK + 2) -> bool:
 
 def _load_rules(value: Any) -> None:
     if holds_complex(value):
-        importlib.import_module(f"{__package__}.complex_rules")
+        imported(f"{__package__}.complex_rules")
         routing.wakers[:] = [waker for waker in routing.wakers if waker is not _load_rules]
 
 

@@ -11,6 +11,7 @@ from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.devices import DeviceLike
 from minitorch_backends.core.dlpack import from_dlpack
 from minitorch_backends.core.host import host_values, lent, numpy_tensor
+from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
 from minitorch_backends.core.updates import StandIn
 from minitorch_backends.functions.creation import as_tensor, tensor
@@ -114,7 +115,7 @@ def asarray(
         result = tensor(obj, dtype=dtype, device=device)
     else:
         result = source.to(device=device, dtype=dtype, copy=bool(copy))
-    copied_in = not isinstance(obj, Tensor) and result._storage is None and result.numel()
+    copied_in = not isinstance(obj, Tensor) and stored(result)._storage is None and result.numel()
     if copy is False and (result is not source or copied_in):
         raise ValueError(
             f"asarray: this {type(obj).__name__} cannot become {result.dtype} on {result.device} without a copy"

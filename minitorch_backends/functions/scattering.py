@@ -9,6 +9,7 @@ from minitorch_backends.backend.levels import Tagged, without_derivatives
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import broadcast, checked_dim
 from minitorch_backends.core.interop import holds_everywhere
+from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.promotion import common_device, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 from minitorch_backends.functions.arithmetic import mul
@@ -218,7 +219,7 @@ def _embedded(op: str, input: Tensor, src: Tensor, view: Callable[[Tensor], Tens
 
 def _writable_copy(input: Tensor, *sources: Tensor) -> Tensor:
     """A copy of `input` that `sources` may be written to: under vmap, it is batched if any of them is."""
-    batched = [x for x in sources if isinstance(without_derivatives(x._read()), Tagged)]
+    batched = [x for x in sources if isinstance(without_derivatives(stored(x)._read()), Tagged)]
     return functools.reduce(lambda x, source: where(source.new_ones(()).bool(), x, x), batched, input.clone())
 
 

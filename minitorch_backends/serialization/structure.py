@@ -15,6 +15,8 @@ from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.pairs import as_pairs, from_pairs
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.sparse.encoding import is_sparse, sparse_of
+from minitorch_backends.functions.sparse_tensors import layout, sparse_compressed_tensor, sparse_coo_tensor
 from minitorch_backends.serialization.reading import (
     MAX_DEPTH,
     FileFormatError,
@@ -84,6 +86,13 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]])
         raise ValueError(f"save: values may be nested {MAX_DEPTH} deep. This one is deeper, or contains itself.")
     if isinstance(value, Tensor):
         from minitorch_backends.nn import Parameter
+
+        if is_sparse(value):
+            held = sparse_of(value)
+            values = held.values.detach().reshape(*held.pattern.entry_shape, *held.values.shape[1:])
+            facts = [held.pattern.coalesced, value.requires_grad, isinstance(value, Parameter)]
+            parts = [value.layout.name, list(value.shape), *facts, *held.pattern.indices(), values]
+            return {"sparse": _encoded(parts, path, arrays)}
 
         extras = {"requires_grad": value.requires_grad, "parameter": isinstance(value, Parameter)}
         details = {key: True for key in extras if extras[key]} | (
@@ -165,7 +174,7 @@ def _decoded(node: Any, arrays: dict[str, NDArray[Any]], placement: Placement, d
         [(tag, content)] = node.items()
     if tag in _MAPPINGS and isinstance(content, list):
         content = [parts(pair) for pair in content]
-    elif tag in _MAPPINGS or tag in _COLLECTIONS:
+    elif tag in _MAPPINGS or tag in _COLLECTIONS or tag == "sparse":
         content = parts(content)
     with parsing("the structure"):
         return _tagged(tag, content, arrays)
@@ -177,6 +186,14 @@ def _tagged(tag: str, content: Any, arrays: dict[str, NDArray[Any]]) -> Any:
             return _MAPPINGS[tag](dict(content))
         case _ if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](content)
+        case "sparse":
+            name, size, coalesced, requires_grad, is_parameter, *parts = content
+            with parsing("a sparse tensor", RuntimeError):
+                if name == "sparse_coo":
+                    made = sparse_coo_tensor(parts[0], parts[1], size, is_coalesced=coalesced)
+                else:
+                    made = sparse_compressed_tensor(parts[0], parts[1], parts[2], size, layout=layout[name])
+            return leaf(made, bool(requires_grad), bool(is_parameter))
         case "array":
             return arrays.pop(content)
         case "float":

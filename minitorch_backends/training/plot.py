@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.debug.text import printable
 from minitorch_backends.serialization.atomic import replacing
 from minitorch_backends.training.callback import Callback
@@ -24,7 +25,8 @@ class Plot(Callback):
         if self.path.suffix.lower() not in _SUFFIXES or self.path.is_dir():
             raise ValueError(f"{self.path}: a plot must be a file whose name ends in one of {', '.join(_SUFFIXES)}")
         try:
-            from matplotlib.figure import Figure
+            with uninterrupted():
+                from matplotlib.figure import Figure
         except ImportError as error:
             raise ImportError(f"Plot: needs the extra 'plot', or 'pip install matplotlib': {error}") from None
         self._new_figure = Figure

@@ -120,3 +120,14 @@ def test_a_write_in_slabs_gives_what_a_whole_one_does(write, monkeypatch):
     monkeypatch.setattr(destinations, "_SLABS_FROM", 5000)
     write(x, y)
     assert mt.equal(x, whole)
+
+
+@pytest.mark.parametrize("view", [lambda a: mt.from_numpy(a[:, 1:]), lambda a: mt.from_numpy(a).diagonal(1)])
+def test_every_view_of_lent_memory_sees_the_other_librarys_writes(view):
+    array = np.zeros((3, 3), np.float32)
+    x = view(array)
+    for value in (1, 2):
+        assert (x == value - 1).all()
+        array[:] = value
+        assert (x == value).all()
+        x.add_(0)

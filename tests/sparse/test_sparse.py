@@ -1,5 +1,6 @@
 import copy
 import gc
+import io
 import pickle
 import tracemalloc
 import weakref
@@ -233,3 +234,25 @@ def test_a_step_on_a_sparse_table_costs_what_it_touches(name):
     finally:
         tracemalloc.stop()
     assert table.weight._read().inner.ctypes.data == address and table.weight.grad._nnz() == 3
+
+
+def test_autograd_grad_takes_sparse_inputs_outputs_and_weights():
+    leaf, x = matrix(mt.ones(6)).requires_grad_(), mt.arange(4.0).requires_grad_()
+    (first,) = mt.autograd.grad((leaf @ x).sum(), leaf, create_graph=True)
+    assert first.values().tolist() == [1, 3, 1, 0, 3]
+    assert mt.autograd.grad(first, x, mt.ones(3, 4))[0].tolist() == [1, 2, 0, 2]
+    assert mt.autograd.grad(x * 2, x, mt.tensor([0.0, 3, 0, 0]).to_sparse())[0].tolist() == [0, 6, 0, 0]
+
+
+def test_a_scaler_unscales_a_sparse_gradient():
+    table, scaler = mt.ones(5, 2, requires_grad=True), mt.amp.GradScaler("cpu")
+    scaler.scale(lookups(table, True)).backward()
+    scaler.unscale_(mt.optim.SGD([table]))
+    assert_close(table.grad, func.grad(lookups)(table.detach(), False))
+
+
+def test_saving_and_loading():
+    saved = [matrix(mt.ones(6)), nn.Parameter(mt.eye(2).to_sparse()), mt.ones(2, 2, 3).to_sparse_csc()]
+    mt.save(saved, file := io.BytesIO())
+    for got, want in zip(mt.load(io.BytesIO(file.getvalue())), saved, strict=True):
+        assert (type(got), repr(got)) == (type(want), repr(want))

@@ -76,6 +76,15 @@ class Sparse(SparseValue):
         """All the elements."""
         return summed(self.values, self.pattern.keys, math.prod(self.pattern.sizes)).view(self.shape)
 
+    def in_graph(self, tensor: Tensor) -> Tensor:
+        return sparse_of(tensor).values
+
+    def as_gradient(self, found: Tensor) -> Tensor:
+        return gradient(self.pattern, found)
+
+    def as_weight(self, gradient: Tensor) -> Tensor:
+        return entries_at(self.pattern, gradient)
+
     def indices(self) -> list[Tensor]:
         """The index tensors of the layout, for a user."""
         with lock:
