@@ -109,6 +109,11 @@ def test_a_singular_determinant_has_the_derivatives_of_its_polynomial(matrix):
     assert linalg.det(x.requires_grad_()).tolist() == [0, 8]
 
 
+def test_a_determinant_that_overflows_beside_a_singular_one_keeps_its_gradient():
+    x = mt.stack([mt.zeros(2, 2), mt.eye(2) * 1e20]).requires_grad_()
+    assert mt.autograd.grad(linalg.det(x).sum(), x)[0][1].ne(0).any()
+
+
 def test_repeated_singular_values_do_not_spoil_what_is_smooth_there():
     x = mt.eye(3, 2, requires_grad=True)
     assert_close(mt.autograd.grad(linalg.pinv(x).trace(), x)[0], -mt.eye(3, 2))

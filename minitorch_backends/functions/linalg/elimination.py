@@ -153,7 +153,8 @@ def det(A: Tensor) -> Tensor:
     factors = _factor("linalg.det", A, square=True)
     value = _determinant(factors)
     if is_tracked(A) and peek(factors.info).any():
-        return value.detach() + derivatives_of(_around_singular(A, factors))
+        nearby = _around_singular(A, factors)
+        return where(nearby.isfinite(), value.detach() + derivatives_of(nearby), nearby)
     return value
 
 
