@@ -107,10 +107,10 @@ def _emit_row(
             else:
                 store(target + done, result, left)
 
-    # In a single op, testing for strides and for the row's end takes as long as the arithmetic. A chain would only
-    # take longer to compile with a second loop.
+    # In one op on several arrays, testing for strides and for the row's end takes as long as the arithmetic. Other
+    # programs gain nothing from a second loop, and take longer to compile.
     whole = convert(0, INT64)
-    if len(program.steps) == 1 and ending == "store":
+    if len(program.steps) == 1 < len(program.inputs) and ending == "store":
         whole = select(functools.reduce(operator.or_, steps) == 1, columns / LANES, 0)
         with loop(whole) as vector:
             emit_vector(vector * LANES, None)
