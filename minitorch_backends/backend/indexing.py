@@ -79,7 +79,7 @@ class IndexingOps(ElementwiseOps[A], Protocol[A]):
 
     @op(view=True, linear=True, exact=True)
     def as_strided(self, x: A, layout: Layout, /) -> A:
-        """The elements that `layout` selects. They are in range, and only a stride of 0 repeats one."""
+        """The elements that `layout` selects. They are in range, and the layout may reach one several times."""
         return self.index_select(flatten(self, x), 0, positions(self, layout))
 
     @op(writes=("x",), linear=True, exact=True)

@@ -6,7 +6,6 @@ matrices, and SciPy's wrappers, which keep the precision, take the rest one by o
 
 import contextlib
 import functools
-import importlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
@@ -14,6 +13,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from minitorch_backends.backend.interrupts import imported
 
 Stack: TypeAlias = NDArray[Any]
 """Has one leading axis, and at least one element."""
@@ -31,7 +32,7 @@ def _import_linalg() -> ModuleType:
     if unset := setting not in os.environ:
         os.environ[setting] = "21"
     try:
-        return importlib.import_module("scipy.linalg")
+        return imported("scipy.linalg")
     finally:
         if unset:
             os.environ.pop(setting, None)

@@ -72,10 +72,11 @@ def host_loan(array: Any) -> Loan | None:
 
 
 def host_part(dense: NDArray[Any], layout: Layout) -> NDArray[Any]:
-    """A view of the elements that `layout` selects."""
-    size, memory = dense.itemsize, dense.reshape(-1).view(np.uint8)
-    offset = 0 if 0 in layout.shape else layout.offset * size
-    return np.ndarray(layout.shape, dense.dtype, memory, offset, [step * size for step in layout.strides])
+    """A view of the elements of a row-major array that `layout` selects. NumPy checks that it stays inside."""
+    if 0 in layout.shape:
+        return np.empty(layout.shape, dense.dtype)
+    size = dense.itemsize
+    return np.ndarray(layout.shape, dense.dtype, dense, layout.offset * size, [step * size for step in layout.strides])
 
 
 class MemoryHooks(Primitives[A], Protocol[A]):

@@ -55,7 +55,7 @@ def up_to_date(backend: Backend[Any]) -> Backend[Any]:
 def speaks_for(kind: type, hook: str, op: str) -> bool:
     """Whether a class's hook may stand in for an op. It may not if a subclass has since replaced that op."""
     for owner in kind.__mro__:
-        if hook in vars(owner) or owner.__module__.startswith(_OURS):
+        if (hook in vars(owner) and _version(owner) >= ADDED[hook]) or owner.__module__.startswith(_OURS):
             return True
         if op in vars(owner):
             return False

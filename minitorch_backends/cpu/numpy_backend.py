@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from minitorch_backends.backend import Axes, Backend, DType, Index, Layout, Scalar, Shape
 from minitorch_backends.backend.declare import Method
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, FLOATS, HALVES, INT64
+from minitorch_backends.backend.memory import host_part
 from minitorch_backends.cpu import memory
 
 HostArray: TypeAlias = NDArray[Any]
@@ -82,14 +83,6 @@ def _accumulate(function: Callable[..., Any], x: HostArray, **options: Any) -> H
 def _along_axis(index: HostArray, axis: int) -> tuple[HostArray, ...]:
     grid = np.indices((*index.shape[:axis], 1, *index.shape[axis + 1 :]), sparse=True)
     return (*grid[:axis], index, *grid[axis + 1 :])
-
-
-def selected(x: HostArray, layout: Layout) -> HostArray:
-    """A view of the elements of a row-major array that `layout` selects."""
-    if 0 in layout.shape:
-        return np.empty(layout.shape, x.dtype)
-    size = x.itemsize
-    return np.ndarray(layout.shape, x.dtype, x, layout.offset * size, [stride * size for stride in layout.strides])
 
 
 def writable(x: HostArray, overwrite: bool) -> HostArray:
@@ -230,13 +223,13 @@ class NumpyBackend(Backend[HostArray]):
 
     def as_strided(self, x: HostArray, layout: Layout, /) -> HostArray:
         # The default body would copy, and so a write through a view would allocate.
-        return selected(x if x.flags.c_contiguous else x.copy(), layout)
+        return host_part(x if x.flags.c_contiguous else x.copy(), layout)
 
     def elementwise_into(self, op: str, args: Sequence[Any], out: HostArray, layout: Layout | None, /) -> bool:
         ufunc = getattr(getattr(self, op), "ufunc", None)
         if not isinstance(ufunc, np.ufunc):
             return False
-        out = out if layout is None else selected(out, layout)
+        out = out if layout is None else host_part(out, layout)
         if any(type(x) is np.ndarray and x.dtype in HALVES for x in args):
             # NumPy converts through a small buffer.
             silent().run(ufunc, *args, out=out, signature=(*[FLOAT32] * len(args), None), casting="unsafe")

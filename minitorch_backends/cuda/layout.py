@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from minitorch_backends.backend import DType, Shape
 from minitorch_backends.backend.arguments import row_major_strides
-from minitorch_backends.backend.loops import Axis, axes_of, broadcast_strides
-from minitorch_backends.backend.loops import merge as merge
+from minitorch_backends.backend.loops import Axis, axes_of, broadcast_strides, merge
 
 WIDEST_ACCESS = 16
 """In bytes."""

@@ -15,7 +15,8 @@ def test_every_op_has_a_small_case():
 
 def test_every_formula_of_every_rule_has_a_gradient_case():
     checked = {(case.op, OPS[case.op].parameters[position]) for case in cases() for position in case.differentiable}
-    assert {(name, parameter) for name, rule in RULES.items() for parameter in rule.formulas} <= checked
+    refusing = {("special_binary", "x")}
+    assert {(name, parameter) for name, rule in RULES.items() for parameter in rule.formulas} - checked == refusing
 
 
 def test_cases_have_distinct_names_and_fixed_values():

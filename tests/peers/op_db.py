@@ -22,6 +22,8 @@ ROUNDINGS = 4
 """Failing those, a result may be this many times as far from the float64 one as PyTorch's own is."""
 LEFT_OUT = ("masked.", "jiterator", "torch.", "bmm.triton")
 UNWRITTEN = ("empty", "new_empty", "resize_")
+WRONG_FIRST_GRADIENT = ("as_strided_scatter",)
+"""PyTorch passes a gradient to the elements that this overwrites. tests/core checks ours."""
 WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 
 
@@ -69,7 +71,7 @@ def values_of(x):
     if getattr(x, "layout", None) is not None and name_of(x.layout) != "strided":
         x = x.to_dense()
     if isinstance(x, torch.Tensor):
-        x = x.resolve_conj().resolve_neg()
+        x = x.resolve_conj().resolve_neg().clone()
     if name_of(x.dtype) in ("bfloat16", "complex32"):
         x = x.to(torch.complex64) if x.is_complex() else x.float()
     return np.array(x.numpy())
@@ -256,8 +258,9 @@ def judge_sample(op, sample):
     if (want := attempt(lambda: Run(torch, reference, op, sample))) is None:
         return Verdict("untested")
     repeatable = not op.name.startswith(UNWRITTEN)
-    if repeatable and not op.name.endswith("lowrank") and not torch.equal(before, torch.get_rng_state()):
-        repeatable = False
+    # The low-rank samples' factors do not depend on the draw, unless `M` raises the rank.
+    if not torch.equal(before, torch.get_rng_state()):
+        repeatable &= op.name.endswith("lowrank") and sample.kwargs.get("M") is None
     wide = functools.cache(lambda: attempt(lambda: Run(torch, reference, op, sample, widen=True)))
     try:
         got = Run(mt, ours(op), op, sample)
@@ -268,7 +271,10 @@ def judge_sample(op, sample):
             if dropped := sorted(set(positions) - set(got.differentiable())):
                 return Verdict("wrong", f"result {dropped[0]} has no gradient")
             exact = functools.cache(lambda: wide() and attempt(lambda: wide().gradients(positions)))
-            if fault := difference(op, got.gradients(positions), expected, exact):
+            first = op.name in WRONG_FIRST_GRADIENT
+            if fault := difference(
+                op, got.gradients(positions)[first:], expected[first:], lambda: exact()[first:] if exact() else None
+            ):
                 return Verdict("wrong", f"gradient: {fault}")
     except Exception as error:
         return Verdict("raises", f"{type(error).__name__}: {error}")

@@ -13,6 +13,7 @@ from minitorch_backends.debug.compare import difference
 from minitorch_backends.testing import cases
 from minitorch_backends.testing.values import expected_results
 from tests.peers.factorizations import FACTORIZATIONS
+from tests.peers.numerics import NUMERICS
 
 aten = torch.ops.aten
 
@@ -198,6 +199,7 @@ BINARY = "add sub mul div pow maximum minimum atan2 eq ne lt le bitwise_and bitw
 
 PEERS = {
     **FACTORIZATIONS,
+    **NUMERICS,
     **{name: getattr(torch, name) for name in SAME_NAME.split()},
     **{name: binary(getattr(torch, name)) for name in BINARY.split()},
     **{name: dividing(getattr(torch, name)) for name in ("floor_divide", "fmod", "remainder")},

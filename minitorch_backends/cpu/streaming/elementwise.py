@@ -7,8 +7,9 @@ import numpy as np
 
 from minitorch_backends.backend import OPS, Engine, Layout, Program
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, DType
+from minitorch_backends.backend.memory import host_part
 from minitorch_backends.backend.programs import Input, Step
-from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend, binary, made_of, selected, silent, unary
+from minitorch_backends.cpu.numpy_backend import HostArray, NumpyBackend, binary, made_of, silent, unary
 from minitorch_backends.cpu.streaming.lanes import converts
 from minitorch_backends.cpu.streaming.mapping import LARGE, CpuEngine, map_of, single
 
@@ -157,7 +158,7 @@ class ElementwiseKernels(NumpyBackend):
 
     def elementwise_into(self, op: str, args: Sequence[Any], out: HostArray, layout: Layout | None, /) -> bool:
         if op in _KERNEL_FROM and out.dtype == FLOAT32:
-            destination = out if layout is None else selected(out, layout)
+            destination = out if layout is None else host_part(out, layout)
             if destination.size >= _KERNEL_FROM[op]:
                 single(op, _PAIR[: len(args)]).run([*map(_as_float32, args)], destination)
                 return True

@@ -6,6 +6,7 @@ import numpy as np
 
 from minitorch_backends.backend.arguments import Layout
 from minitorch_backends.backend.dtypes import FLOAT32, HALVES
+from minitorch_backends.backend.memory import host_part
 from minitorch_backends.cpu import buffers
 from minitorch_backends.cpu.jit import F32, I64, kernel, share
 from minitorch_backends.cpu.jit.vectors import LANES, load, store
@@ -34,14 +35,6 @@ def _index_add(
                     store(target + i, load(target + i) + load(addend + i))
                 for i in range(whole, inner):
                     target[i] += addend[i]
-
-
-def _strided(x: HostArray, layout: Layout) -> HostArray:
-    """A view of a row-major array. NumPy checks that it stays inside."""
-    if 0 in layout.shape:
-        return np.empty(layout.shape, x.dtype)
-    size = x.itemsize
-    return np.ndarray(layout.shape, x.dtype, x, layout.offset * size, [stride * size for stride in layout.strides])
 
 
 def _writable(x: HostArray, overwrite: bool) -> HostArray:
@@ -79,11 +72,11 @@ class IndexingKernels(NumpyBackend):
         return out
 
     def as_strided(self, x: HostArray, layout: Layout, /) -> HostArray:
-        return _strided(contiguous(x), layout)
+        return host_part(contiguous(x), layout)
 
     def as_strided_scatter(self, x: HostArray, layout: Layout, source: HostArray, overwrite: bool, /) -> HostArray:
         out = _writable(x, overwrite)
-        assign(_strided(out, layout), source)
+        assign(host_part(out, layout), source)
         return out
 
     def searchsorted(self, sequence: HostArray, values: HostArray, right: bool, /) -> HostArray:

@@ -4,13 +4,14 @@ import math
 
 from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import FLOATS, accumulator
+from minitorch_backends.backend.loops import merge
 from minitorch_backends.cuda.array import CudaArray, scalar
 from minitorch_backends.cuda.kernels.elementwise import apply_into, assign, convert, reshape
 from minitorch_backends.cuda.kernels.formulas import FORMULAS
 from minitorch_backends.cuda.kernels.reduction import reduce
 from minitorch_backends.cuda.kernels.totals import DOT
 from minitorch_backends.cuda.launch import planned
-from minitorch_backends.cuda.layout import Strided, loop_axes, merge
+from minitorch_backends.cuda.layout import Strided, loop_axes
 from minitorch_backends.cuda.precision import get_float32_matmul_precision
 from minitorch_backends.cuda.runtime import Gemm, Matrices
 from minitorch_backends.cuda.state import Device

@@ -62,7 +62,7 @@ class WatchedCall:
             warnings.warn(
                 f"{type(self.module).__name__}: backward hooks are not called, since they need a tensor or a tuple as "
                 f"the output, got {type(output).__name__}",
-                stacklevel=4,
+                stacklevel=2,
             )
             return output
         if isinstance(output, Tensor):

@@ -38,8 +38,6 @@ def _spoken_for(backend: Backend[Any], hook: str) -> frozenset[str]:
     method = getattr(backend, hook)
     device = getattr(method, "__self__", backend)
     kind: type = type(device)
-    if getattr(kind, hook, None) is not getattr(method, "__func__", None):
-        hook = ""  # The class has a helper of that name, which speaks for nothing.
     replaced = getattr(device, "__dict__", {})
     return frozenset(name for name in OPS if name not in replaced and speaks_for(kind, hook, name))
 
