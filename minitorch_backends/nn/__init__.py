@@ -7,7 +7,7 @@ from typing import Any
 
 from minitorch_backends.nn import common_types, functional, grad, init, modules, utils
 from minitorch_backends.nn.modules import *
-from minitorch_backends.nn.parameter import Parameter, UninitializedBuffer, UninitializedParameter
+from minitorch_backends.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
 __all__ = [name for name, value in globals().items() if isinstance(value, type) and value is not Any]
 __all__ += ["functional", "grad", "init", "utils"]

@@ -9,15 +9,50 @@ from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.creation import empty
 
-__all__ = ["Parameter", "UninitializedBuffer", "UninitializedParameter", "UninitializedTensorMixin", "is_lazy"]
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "UninitializedTensorMixin",
+    "is_lazy",
+]
 
 
-class Parameter(Tensor):
-    """A leaf on the storage of `data`, which `Module.parameters` lists."""
+class _Marked(type):
+    """A class that also counts as its instances the tensors that have the attribute which its `_mark` names."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        if type.__instancecheck__(cls, instance):
+            return True
+        return isinstance(instance, Tensor) and bool(vars(instance).get(vars(cls).get("_mark", "")))
+
+
+class Buffer(Tensor, metaclass=_Marked):
+    """A plain tensor on the storage of `data`, which becomes a buffer of the module that it is assigned to."""
+
+    _mark = "_is_buffer"
+    persistent: bool
+
+    def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
+        source = empty(0) if data is None else require_tensor("Buffer", "data", data)
+        buffer = source.detach().requires_grad_(source.requires_grad)
+        vars(buffer).update(persistent=persistent, _is_buffer=True)
+        return cast(Self, buffer)
+
+
+class Parameter(Tensor, metaclass=_Marked):
+    """A leaf on the storage of `data`, which `Module.parameters` lists. A subclass of `Tensor` keeps its type."""
+
+    _mark = "_is_param"
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
-        source = empty(0) if data is None else require_tensor("Parameter", "data", data)
-        return cast(Self, as_subclass(source.detach(), cls).requires_grad_(requires_grad))
+        leaf = (empty(0) if data is None else require_tensor("Parameter", "data", data)).detach()
+        if cls is Parameter and type(leaf) is not Tensor and not isinstance(leaf, Parameter):
+            vars(leaf)["_is_param"] = True
+        else:
+            as_subclass(leaf, cls)
+        return cast(Self, leaf.requires_grad_(requires_grad))
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
@@ -88,6 +123,14 @@ class UninitializedTensorMixin(Tensor):
 
 class UninitializedBuffer(UninitializedTensorMixin):
     """The place of a buffer in a lazy module."""
+
+    def __new__(
+        cls, requires_grad: bool = False, device: DeviceLike = None, dtype: dtypes.dtype | None = None,
+        persistent: bool = True,
+    ) -> Self:  # fmt: skip
+        self = super().__new__(cls, requires_grad, device, dtype)
+        vars(self).update(persistent=persistent, _is_buffer=True)
+        return self
 
 
 class UninitializedParameter(UninitializedTensorMixin, Parameter):

@@ -98,7 +98,7 @@ def test_values_gradients_and_state(info):
     for training in (True, False):
         for number, sample in enumerate(samples(info, training)):
             theirs, ours = (without_dropout(build(T, info, sample)).train(training) for T in (torch, mt))
-            assert info.name == "nn.Bilinear" or repr(ours) == repr(theirs).replace("torch.", "minitorch.")
+            assert repr(ours) == repr(theirs).replace("torch.", "minitorch.")
             if info.is_lazy:
                 run(torch, theirs, sample)
             ours.load_state_dict(converted(mt, theirs.state_dict(), {}))

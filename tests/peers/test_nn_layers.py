@@ -68,7 +68,7 @@ def test_a_lazy_layer_becomes_the_same_layer(layer, shape):
     compare(run, floats(*shape))
 
 
-@pytest.mark.parametrize("case", [case for case in LAYERS if case.layer.name != "Bilinear"], ids=repr)
+@pytest.mark.parametrize("case", LAYERS, ids=repr)
 def test_repr(case):
     assert repr(case.build(mt)) == repr(case.build(torch))
 

@@ -59,7 +59,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _finish("leaky_relu", input, where(x > 0, x, x * negative_slope), inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", method=True)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with one learned slope, or one for each channel."""
     _, x, slopes = operands("prelu", floats("prelu", input), require_tensor("prelu", "weight", weight))
@@ -164,7 +164,7 @@ def tanhshrink(input: Tensor) -> Tensor:
     return input - pointwise.tanh(input)
 
 
-@public("nn.functional")
+@public("nn.functional", method=True)
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """`input`, with 0 for all that is within `lambd` of 0."""
     return where(floats("hardshrink", input).abs() <= lambd, 0.0, input)

@@ -11,6 +11,10 @@ from minitorch_backends.core.promotion import check_same_dtype, common_dtype, wi
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.nn.functional.activations import logsigmoid
+from minitorch_backends.nn.functional.margins import (  # noqa: F401  (stored pickles name them here)
+    margin_ranking_loss,
+    triplet_margin_loss,
+)
 from minitorch_backends.nn.functional.reduction import chosen_reduction, promoted, reduced
 
 

@@ -83,8 +83,7 @@ from minitorch_backends.nn.modules.dropout import (
 from minitorch_backends.nn.modules.flatten import Flatten, Unflatten
 from minitorch_backends.nn.modules.fold import Fold, Unfold
 from minitorch_backends.nn.modules.instancenorm import LazyInstanceNorm1d, LazyInstanceNorm2d, LazyInstanceNorm3d
-from minitorch_backends.nn.modules.lazy import LazyLinear
-from minitorch_backends.nn.modules.linear import Bilinear, Embedding, Identity, Linear
+from minitorch_backends.nn.modules.linear import Bilinear, Embedding, Identity, LazyLinear, Linear
 from minitorch_backends.nn.modules.loss import (
     BCELoss,
     BCEWithLogitsLoss,

@@ -42,17 +42,23 @@ def _watch(values: Values, visit: Callable[[Values], Values]) -> Values | None:
     return tuple(copies.get(place, value) for place, value in enumerate(values))
 
 
+def _replaced(grads: Values, result: Values | None) -> Values:
+    if result is not None and len(result) != len(grads):
+        raise RuntimeError(f"a backward hook must return {len(grads)} gradients, got {len(result)}")
+    return grads if result is None else tuple(result)
+
+
 class WatchedCall:
     """One call of a module. Its hooks run when the inputs' gradients are known, or at once if there will be none."""
 
-    def __init__(self, module: "Module") -> None:
-        self.module, self.hooks = module, list(module._backward_hooks.values())
+    def __init__(self, module: "Module", pre_hooks: list[Callable[..., Any]], hooks: list[Callable[..., Any]]) -> None:
+        self.module, self.pre_hooks, self.hooks = module, pre_hooks, hooks
         self.without_inputs: Values | None = None
         self.grad_output: Values | None = None
 
     def inputs(self, args: Values) -> Values:
         """The arguments to give to `forward`."""
-        watched = _watch(args, self._run_hooks)
+        watched = _watch(args, self._run_hooks) if self.hooks else None
         self.without_inputs = (None,) * len(args) if watched is None else None
         return watched or args
 
@@ -72,6 +78,8 @@ class WatchedCall:
         return type(output)(*watched) if hasattr(output, "_fields") else type(output)(watched)
 
     def _note_outputs(self, grads: Values) -> Values:
+        for hook in self.pre_hooks:
+            grads = _replaced(grads, hook(self.module, grads))
         self.grad_output = grads
         if self.without_inputs is not None:
             self._run_hooks(self.without_inputs)
@@ -80,8 +88,5 @@ class WatchedCall:
     def _run_hooks(self, grads: Values) -> Values:
         grad_output, self.grad_output = self.grad_output, None
         for hook in () if grad_output is None else self.hooks:
-            if (result := hook.function(self.module, grads, grad_output)) is not None:
-                if len(result) != len(grads):
-                    raise RuntimeError(f"a backward hook must return {len(grads)} gradients, got {len(result)}")
-                grads = tuple(result)
+            grads = _replaced(grads, hook(self.module, grads, grad_output))
         return grads

@@ -16,6 +16,7 @@ class _NormBase(Layer):
 
     _ranks: ClassVar[tuple[int, int]]
     """The numbers of dimensions that the input may have."""
+    _version = 2
     _optional_state = ("num_batches_tracked",)  # many published weights lack it
 
     def __init__(

@@ -2,11 +2,6 @@
 
 from typing import Any, ClassVar
 
-from minitorch_backends.core import dtypes
-from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.tensor import Tensor
-from minitorch_backends.nn.modules.hooks import Hook
-from minitorch_backends.nn.modules.linear import Linear
 from minitorch_backends.nn.parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 
 _HOOK = "lazy"  # a fixed key, which copies and pickles of the module keep
@@ -18,7 +13,7 @@ def _on_first_call(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         raise RuntimeError(
             f"{type(module).__name__}: initialize_parameters has left a parameter or buffer uninitialized"
         )
-    del module._forward_pre_hooks[_HOOK]
+    del module._forward_pre_hooks[_HOOK], module._forward_pre_hooks_with_kwargs[_HOOK]
     if module.cls_to_become is not None:
         module.__class__ = module.cls_to_become
 
@@ -30,7 +25,7 @@ class LazyModuleMixin:
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._forward_pre_hooks[_HOOK] = Hook(_on_first_call, True)
+        self._forward_pre_hooks[_HOOK], self._forward_pre_hooks_with_kwargs[_HOOK] = _on_first_call, True
 
     def initialize_parameters(self, *args: Any, **kwargs: Any) -> None:
         """Materialize and fill what is uninitialized, given the arguments of `forward`."""
@@ -65,20 +60,3 @@ class LazyLayer(LazyModuleMixin):
     def reset_parameters(self: Any) -> None:
         if not self.has_uninitialized_params():
             super().reset_parameters()  # type: ignore[misc]
-
-
-class LazyLinear(LazyLayer, Linear):
-    """A `Linear` that takes `in_features` from its first input."""
-
-    cls_to_become = Linear
-
-    def __init__(
-        self, out_features: int, bias: bool = True, device: DeviceLike = None, dtype: dtypes.dtype | None = None
-    ) -> None:
-        super().__init__(0, 0, bias, device, dtype)
-        self.out_features = out_features
-        self._forget("weight", "bias")
-
-    def initialize_parameters(self, input: Tensor) -> None:
-        self.in_features = (input if is_lazy(self.weight) else self.weight).shape[-1]
-        self._materialize(weight=(self.out_features, self.in_features), bias=(self.out_features,))

@@ -10,8 +10,9 @@ from minitorch_backends.nn import functional as F
 from minitorch_backends.nn import init
 from minitorch_backends.nn.functional.dense import padding_row
 from minitorch_backends.nn.modules.layer import Layer, fill_uniform
+from minitorch_backends.nn.modules.lazy import LazyLayer
 from minitorch_backends.nn.modules.module import Module
-from minitorch_backends.nn.parameter import Parameter
+from minitorch_backends.nn.parameter import Parameter, is_lazy
 
 
 class Identity(Module):
@@ -47,6 +48,23 @@ class Linear(Layer):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
+class LazyLinear(LazyLayer, Linear):
+    """A `Linear` that takes `in_features` from its first input."""
+
+    cls_to_become = Linear
+
+    def __init__(
+        self, out_features: int, bias: bool = True, device: DeviceLike = None, dtype: dtypes.dtype | None = None
+    ) -> None:
+        super().__init__(0, 0, bias, device, dtype)
+        self.out_features = out_features
+        self._forget("weight", "bias")
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        self.in_features = (input if is_lazy(self.weight) else self.weight).shape[-1]
+        self._materialize(weight=(self.out_features, self.in_features), bias=(self.out_features,))
+
+
 class Bilinear(Layer):
     """`input1 @ weight[k] @ input2 + bias[k]` for each output `k`."""
 
@@ -67,6 +85,9 @@ class Bilinear(Layer):
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
         return F.bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, bias={self.bias is not None}"
 
 
 class Embedding(Layer):

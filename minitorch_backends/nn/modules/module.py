@@ -1,21 +1,28 @@
 """`Module`: a tree of parameters, buffers and submodules, with a `forward`."""
 
+import importlib
 import itertools
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Self
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, Self, TypeVar
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.functions.creation import empty_like
 from minitorch_backends.nn.modules import hooks, state
-from minitorch_backends.nn.parameter import Parameter, is_lazy
+from minitorch_backends.nn.modules.hooks import *  # noqa: F403  (PyTorch has the global hooks in this module)
+from minitorch_backends.nn.modules.hooks import ON_EVERY_CALL
+from minitorch_backends.nn.parameter import Buffer, Parameter, is_lazy
 
 _TABLES = ("_modules", "_parameters", "_buffers")
+_IncompatibleKeys, _WrappedHook, _EXTRA_STATE_KEY_SUFFIX = state.IncompatibleKeys, state._WrappedHook, state.EXTRA_STATE
+
+
+def _addindent(s_: str, numSpaces: int) -> str:
+    return s_.replace("\n", "\n" + " " * numSpaces)
 
 
 class Module:
@@ -26,17 +33,37 @@ class Module:
     _buffers: dict[str, Any]
     _modules: dict[str, Any]
     _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: hooks.Table
-    _forward_hooks: hooks.Table
-    _backward_hooks: hooks.Table
+    _compiled_call_impl: Callable[..., Any] | None
+    _version: int = 1
+    """Goes into a state dict's `_metadata`, so that `_load_from_state_dict` can tell an older layout."""
     _optional_state: ClassVar[tuple[str, ...]] = ()
     """The names that `load_state_dict` does not miss."""
+    call_super_init: bool = False
+    """Whether `__init__` goes on to the classes that are listed after `Module`."""
+    dump_patches: bool = False
+    T_destination = TypeVar("T_destination", bound=dict[str, Any])
 
-    def __init__(self) -> None:
-        vars(self).update(
-            training=True, _parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set(),
-            _forward_pre_hooks=OrderedDict(), _forward_hooks=OrderedDict(), _backward_hooks=OrderedDict(),
-        )  # fmt: skip
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__}.__init__() takes no arguments, got {[*args, *kwargs]}")
+        attributes = vars(self)
+        attributes.update(training=True, _parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set())
+        attributes.update(hooks.empty_tables())
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def __getstate__(self) -> Any:
+        found: Any = object.__getstate__(self)
+        attributes, slots = found if isinstance(found, tuple) else (found, None)
+        attributes = {**(attributes or {}), "_compiled_call_impl": None}
+        return (attributes, slots) if slots else attributes
+
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes)
+        hooks.bring_up_to_date(vars(self))
+        for name, value in slots.items():
+            setattr(self, name, value)
 
     # Calling
 
@@ -46,28 +73,31 @@ class Module:
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks:
-            return hooks.call(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        own = self.__dict__  # subscripts cost less than attributes do in a class that has `__getattr__`
+        try:
+            special = (
+                own["_forward_hooks"] or own["_forward_pre_hooks"] or own["_backward_hooks"]
+                or own["_backward_pre_hooks"] or own["_compiled_call_impl"] or ON_EVERY_CALL
+            )  # fmt: skip
+        except KeyError:
+            special = True
+        if special:
+            return (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
+        return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
 
-    def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args)` before `forward`. What it returns, unless None, replaces the arguments."""
-        return hooks.register(self._forward_pre_hooks, hooks.Hook(hook, with_kwargs), prepend)
+    _wrapped_call_impl, _call_impl = __call__, hooks.call
 
-    def register_forward_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
-    ) -> RemovableHandle:
-        """Call `hook(module, args, output)` after `forward`. What it returns, unless None, replaces the output."""
-        return hooks.register(self._forward_hooks, hooks.Hook(hook, with_kwargs, always_call), prepend)
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Send this module's calls through `compile`, with these options. Copies and pickles of it are not compiled."""
+        self._compiled_call_impl = importlib.import_module("minitorch_backends").compile(
+            self._call_impl, *args, **kwargs
+        )
 
-    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
-        """Call `hook(module, grad_input, grad_output)`, with the gradients of the positional arguments and the outputs.
-
-        What it returns, unless None, replaces `grad_input`.
-        """
-        return hooks.register(self._backward_hooks, hooks.Hook(hook, False), prepend)
+    register_forward_pre_hook = hooks.register_forward_pre_hook
+    register_forward_hook = hooks.register_forward_hook
+    register_full_backward_pre_hook = hooks.register_full_backward_pre_hook
+    register_full_backward_hook = hooks.register_full_backward_hook
+    register_backward_hook = hooks.register_backward_hook
 
     # Members
 
@@ -77,6 +107,10 @@ class Module:
             for table in _TABLES:
                 if name in attributes[table]:
                     return attributes[table][name]
+            if (
+                name in hooks.TABLES or name == "_compiled_call_impl"
+            ):  # an older pickle, and the class's own `__setstate__`
+                hooks.bring_up_to_date(attributes)
         # This runs a property that failed once more, so that its own error is the one raised.
         return object.__getattribute__(self, name)
 
@@ -85,14 +119,20 @@ class Module:
         table = next((table for table in _TABLES if name in attributes.get(table, ())), None)
         is_new_module = isinstance(value, Module) and table != "_parameters"
         wanted = "_parameters" if isinstance(value, Parameter) else "_modules" if is_new_module else table
-        if wanted is None:
+        if wanted is None and not isinstance(value, Buffer):
             object.__setattr__(self, name, value)
             return
-        if table != wanted and (table or name in attributes):
+        if (table and table != wanted) or (not table and name in attributes):
             delattr(self, name)
-        if is_new_module and wanted in attributes:
+        # Libraries replace `register_parameter` and `register_buffer` to see every assignment.
+        if wanted == "_parameters":
+            self.register_parameter(name, value)
+        elif wanted != "_modules":
+            fleeting = not value.persistent if isinstance(value, Buffer) else name in self._non_persistent_buffers_set
+            self.register_buffer(name, value, *[False] * fleeting)
+        elif is_new_module and wanted in attributes:
             # Asking whether the name is free would never end in a wrapper whose `__getattr__` asks this very module.
-            self._modules[name] = value
+            self._modules[name] = hooks.registered(self, wanted, name, value)
         else:
             self._register(wanted, name, value)
 
@@ -120,7 +160,7 @@ class Module:
             raise KeyError(f"{owner}: attribute {name!r} already exists")
         if value is not None and not isinstance(value, kind):
             raise TypeError(f"{owner}: {name!r} must be a {kind.__name__} or None, not {type(value).__name__}")
-        self.__dict__[table][name] = value
+        self.__dict__[table][name] = hooks.registered(self, table, name, value)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter, or hold its place with None."""
@@ -148,6 +188,18 @@ class Module:
             if not isinstance(module, Module):
                 raise AttributeError(f"get_submodule: {name!r} in {target!r} is not a module")
         return module
+
+    def set_submodule(self, target: str, module: "Module", strict: bool = False) -> None:
+        """Put a module at a dotted path. With `strict`, one must be there already."""
+        if not target:
+            raise ValueError("set_submodule: the target cannot be empty")
+        if not isinstance(module, Module):
+            raise ValueError(f"set_submodule: expected a Module, got {type(module).__name__}")
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
 
     def _get_tensor(self, table: str, target: str) -> Any:
         path, _, name = target.rpartition(".")
@@ -180,21 +232,26 @@ class Module:
             if child is not None:
                 yield from child.named_modules(memo, f"{prefix}.{name}" if prefix else name, remove_duplicate)
 
-    def modules(self) -> Iterator["Module"]:
+    def modules(self, remove_duplicate: bool = True) -> Iterator["Module"]:
         """This module and all below it."""
-        return (module for _, module in self.named_modules())
+        named = self.named_modules() if remove_duplicate else self.named_modules(remove_duplicate=False)
+        return (module for _, module in named)
 
-    def _named_members(self, table: str, prefix: str, recurse: bool, unique: bool) -> Iterator[tuple[str, Any]]:
+    def _named_members(
+        self, get_members_fn: Callable[["Module"], Iterable[tuple[str, Any]]], prefix: str = "", recurse: bool = True,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Any]]:  # fmt: skip
         seen = set()
-        for path, module in self.named_modules(None, prefix, unique) if recurse else [(prefix, self)]:
-            for name, member in getattr(module, table).items():
-                if member is not None and not (unique and id(member) in seen):
+        modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
+        for path, module in modules:
+            for name, member in get_members_fn(module):
+                if member is not None and not (remove_duplicate and id(member) in seen):
                     seen.add(id(member))
                     yield f"{path}.{name}" if path else name, member
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """The direct submodules, with their names."""
-        return self._named_members("_modules", "", False, True)
+        return self._named_members(lambda module: module._modules.items(), recurse=False)
 
     def children(self) -> Iterator["Module"]:
         """The direct submodules."""
@@ -204,7 +261,7 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, with their dotted paths."""
-        return self._named_members("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._parameters.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters."""
@@ -214,7 +271,7 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers, with their dotted paths."""
-        return self._named_members("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers."""
@@ -258,28 +315,21 @@ class Module:
 
     # Saving and printing
 
-    def state_dict(
-        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
-    ) -> dict[str, Any]:
-        """The parameters and persistent buffers by dotted path. They share memory with the module's own."""
-        destination = OrderedDict() if destination is None else destination
-        for name, tensor in state.own_tensors(self):
-            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
-        if hasattr(type(self), "get_extra_state"):
-            destination[prefix + state.EXTRA_STATE] = self.get_extra_state()
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return destination
+    state_dict = state.state_dict
+    _save_to_state_dict = state._save_to_state_dict
+    load_state_dict = state.load_state_dict
+    _load_from_state_dict = state._load_from_state_dict
+    get_extra_state = state.get_extra_state
+    set_extra_state = state.set_extra_state
+    register_state_dict_pre_hook = state.register_state_dict_pre_hook
+    register_state_dict_post_hook = state.register_state_dict_post_hook
+    _register_state_dict_hook = state._register_state_dict_hook
+    register_load_state_dict_pre_hook = state.register_load_state_dict_pre_hook
+    _register_load_state_dict_pre_hook = state._register_load_state_dict_pre_hook
+    register_load_state_dict_post_hook = state.register_load_state_dict_post_hook
 
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> state.IncompatibleKeys:
-        """Copy in the values of a `state_dict`, or with `assign` take its tensors themselves.
-
-        A wrong shape raises, as does a missing or unexpected key if `strict`. Nothing has changed by then.
-        """
-        return state.load(self, state_dict, strict, assign)
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows."""
@@ -291,35 +341,35 @@ class Module:
     def __repr__(self) -> str:
         settings, children = self.extra_repr().splitlines(), self._child_lines()
         if len(settings) < 2 and not children:
-            return f"{type(self).__name__}({''.join(settings)})"
-        body = "".join(f"\n{line}" for line in itertools.chain(settings, children)).replace("\n", "\n  ")
-        return f"{type(self).__name__}({body}\n)"
+            return f"{self._get_name()}({''.join(settings)})"
+        body = _addindent("".join(f"\n{line}" for line in itertools.chain(settings, children)), 2)
+        return f"{self._get_name()}({body}\n)"
 
     # Conversion. Parameters keep their identity, so an optimizer made earlier still updates them.
 
-    def _apply(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         for child in self.children() if recurse else ():
-            child._apply(convert)
+            child._apply(fn)
         with no_grad():
-            for parameter in self.parameters(recurse=False):
-                for tensor in (parameter, parameter.grad):
-                    if (
-                        tensor is not None
-                        and (result := convert(tensor.data if is_lazy(tensor) else tensor)) is not tensor
-                    ):
+            for parameter in self._parameters.values():
+                for tensor in () if parameter is None else (parameter, parameter.grad):
+                    if tensor is not None and (result := fn(tensor.data if is_lazy(tensor) else tensor)) is not tensor:
                         tensor.data = result
         for name, buffer in self._buffers.items():
             if is_lazy(buffer):
-                buffer.data = convert(buffer.data)
+                buffer.data = fn(buffer.data)
             elif buffer is not None:
-                self._buffers[name] = convert(buffer)
+                self._buffers[name] = fn(buffer)
         return self
+
+    def _floats_to(self, dtype: dtypes.dtype) -> Self:
+        return self._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
 
     def to(
         self, *args: Any, device: DeviceLike = None, dtype: dtypes.dtype | None = None, non_blocking: bool = False,
         memory_format: memory_format = PRESERVE,
     ) -> Self:  # fmt: skip
-        """Move all tensors to a device, and convert the floating point ones to a dtype, in place.
+        """Move all tensors to a device, and convert the floating point and complex ones to a dtype, in place.
 
         Backends choose the fastest memory layout themselves, so `memory_format` leaves the tensors as they are.
         """
@@ -330,11 +380,14 @@ class Module:
                 dtype = argument
             elif not isinstance(argument, bool | None):
                 device = argument
-        if dtype is not None and not dtypes.FROM_NUMPY[dtypes.numpy_dtype("to", dtype)].is_floating_point:
-            raise TypeError(f"to: a module can only be converted to a floating point dtype, got {dtype}")
+        kind = dtypes.float32 if dtype is None else dtypes.FROM_NUMPY[dtypes.numpy_dtype("to", dtype)]
+        if not (kind.is_floating_point or kind.is_complex):
+            raise TypeError(f"to: a module can only be converted to a floating point or complex dtype, got {dtype}")
         if not isinstance(memory_format, type(PRESERVE)):
             raise TypeError(f"to: expected a memory format, got {memory_format!r}")
-        return self._apply(lambda tensor: tensor.to(device=device, dtype=dtype if tensor.is_floating_point() else None))
+        return self._apply(
+            lambda x: x.to(device=device, dtype=dtype if x.is_floating_point() or x.is_complex() else None)
+        )
 
     def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
         """Move to a device without copying the values, as a model built on "meta" needs."""
@@ -348,22 +401,26 @@ class Module:
         """Move to a GPU."""
         return self._apply(lambda tensor: tensor.cuda(device))
 
+    def share_memory(self) -> Self:
+        """Move every tensor to memory that other processes can map."""
+        return self._apply(operator.methodcaller("share_memory_"))
+
     def type(self, dst_type: Any) -> Self:
         """Convert every tensor, integers too, as `Tensor.type` does."""
         return self._apply(lambda tensor: tensor.type(dst_type))
 
     def half(self) -> Self:
         """Convert to float16."""
-        return self.to(dtypes.float16)
+        return self._floats_to(dtypes.float16)
 
     def bfloat16(self) -> Self:
         """Convert to bfloat16."""
-        return self.to(dtypes.bfloat16)
+        return self._floats_to(dtypes.bfloat16)
 
     def float(self) -> Self:
         """Convert to float32."""
-        return self.to(dtypes.float32)
+        return self._floats_to(dtypes.float32)
 
     def double(self) -> Self:
         """Convert to float64."""
-        return self.to(dtypes.float64)
+        return self._floats_to(dtypes.float64)

@@ -26,3 +26,6 @@ def _reverse_repeat_tuple(t: Sequence[Any], n: int) -> tuple[Any, ...]:
 def consume_prefix_in_state_dict_if_present(state_dict: MutableMapping[str, Any], prefix: str) -> None:
     """Remove a prefix such as "module." from the keys that have it, in place."""
     state_dict.update({key[len(prefix) :]: state_dict.pop(key) for key in list(state_dict) if key.startswith(prefix)})
+    metadata = getattr(state_dict, "_metadata", {})
+    paths = [path for path in metadata if path and f"{path}.".startswith(prefix)]
+    metadata.update({path[len(prefix) :]: metadata.pop(path) for path in paths})
