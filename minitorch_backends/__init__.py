@@ -1,8 +1,9 @@
 """A deep-learning framework with PyTorch's API, whose backends are chosen by configuration."""
 
-# ruff: noqa: F401, F403
+# ruff: noqa: F401, F403, F405
 # mypy: implicit-reexport
 import importlib as _importlib
+import pkgutil as _pkgutil
 import typing as _typing
 from math import e, inf, nan, pi
 from types import ModuleType as _ModuleType
@@ -43,6 +44,7 @@ from minitorch_backends.dispatch.grad_mode import (
     enable_grad,
     inference_mode,
     is_grad_enabled,
+    is_inference_mode_enabled,
     no_grad,
     set_grad_enabled,
 )
@@ -57,15 +59,20 @@ if _typing.TYPE_CHECKING:
         amp,
         autograd,
         backend,
+        backends,
+        compiler,
+        cpu,
         cuda,
         debug,
         distributed,
         distributions,
         fft,
         func,
+        jit,
         linalg,
         nn,
         optim,
+        random,
         signal,
         sparse,
         special,
@@ -73,11 +80,16 @@ if _typing.TYPE_CHECKING:
         training,
         utils,
     )
+    from minitorch_backends._settings import *
     from minitorch_backends._stubs.top import *
-    from minitorch_backends.amp import autocast
+    from minitorch_backends.accelerator import get_device_module
+    from minitorch_backends.amp import GradScaler, autocast
+    from minitorch_backends.amp.state import *
+    from minitorch_backends.compiler import compile
     from minitorch_backends.cpu import CpuBackend
     from minitorch_backends.cpu.numpy_backend import NumpyBackend
     from minitorch_backends.cpu.threads import get_num_threads, set_num_threads
+    from minitorch_backends.cuda.errors import OutOfMemoryError
     from minitorch_backends.cuda.precision import get_float32_matmul_precision, set_float32_matmul_precision
     from minitorch_backends.func import vmap
     from minitorch_backends.serialization import load, save
@@ -115,6 +127,15 @@ _DOUBLES_OF_NN = (
     "native_batch_norm", "native_group_norm", "native_layer_norm", "poisson_nll_loss", "rnn_relu_cell", "rnn_tanh_cell",
     "rrelu", "triplet_margin_loss",
 )  # fmt: skip
+_AUTOCAST_STATE = (
+    "get_autocast_cpu_dtype", "get_autocast_dtype", "get_autocast_gpu_dtype", "is_autocast_cpu_enabled",
+    "is_autocast_enabled", "set_autocast_dtype", "set_autocast_enabled",
+)  # fmt: skip
+_SETTINGS = (
+    "are_deterministic_algorithms_enabled", "get_deterministic_debug_mode", "get_num_interop_threads",
+    "is_deterministic_algorithms_warn_only_enabled", "set_default_tensor_type", "set_deterministic_debug_mode",
+    "set_num_interop_threads", "use_deterministic_algorithms",
+)  # fmt: skip
 
 # These load on first use, so that importing the package loads neither Numba nor CUDA.
 _LAZY_NAMES = {
@@ -125,6 +146,12 @@ _LAZY_NAMES = {
     "get_float32_matmul_precision": "cuda.precision",
     "set_float32_matmul_precision": "cuda.precision",
     "autocast": "amp",
+    "GradScaler": "amp",
+    "compile": "compiler",
+    "get_device_module": "accelerator",
+    "OutOfMemoryError": "cuda.errors",
+    **dict.fromkeys(_AUTOCAST_STATE, "amp.state"),
+    **dict.fromkeys(_SETTINGS, "_settings"),
     "vmap": "func",
     "save": "serialization",
     "load": "serialization",
@@ -132,10 +159,8 @@ _LAZY_NAMES = {
     **dict.fromkeys(_DOUBLES_OF_NN, "nn.doubles"),
 }
 
-_SUBMODULES = (
-    "accelerator", "amp", "autograd", "backend", "cuda", "debug", "distributed", "distributions", "fft", "func",
-    "linalg", "nn", "optim", "signal", "sparse", "special", "testing", "training", "utils",
-)  # fmt: skip
+_INNER = {"cli", "compat", "config", "core", "dispatch", "functions", "graph", "tape", "transforms"}
+_SUBMODULES = {module.name for module in _pkgutil.iter_modules(__path__) if module.name[0] != "_"} - _INNER
 
 _calling.load("minitorch_backends.functions")
 globals().update(_calling.exported(_calling.TOP))
@@ -150,7 +175,7 @@ def __getattr__(name: str) -> _typing.Any:
         return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
     if name in _SUBMODULES:
         return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"minitorch_backends has no {name!r}. The names that it supports are in docs/supported.md.")
+    raise AttributeError(f"minitorch_backends has no {name!r}.", name=name, obj=_importlib.import_module(__name__))
 
 
 def __dir__() -> list[str]:

@@ -3,43 +3,39 @@
 As in `x.to("cuda")`, the default device is the selected backend if that is a CUDA one, emulated or not, and else GPU 0.
 """
 
+import contextlib
 import functools
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import minitorch_backends.cuda.amp as amp
+from minitorch_backends.accelerator.streams import Event, Stream, current_stream, stream
 from minitorch_backends.backend import Backend, BackendUnavailableError, Decorator
 from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.config.selection import get_backend
+from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike, backend_for
+from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.cuda.backend import OPEN_DEVICES, backend_class, require_compiler
 from minitorch_backends.cuda.errors import KernelError, OutOfMemoryError
 from minitorch_backends.cuda.gpu import GpuRuntime, count_devices
 from minitorch_backends.cuda.state import Device
 from minitorch_backends.functions import random as _random
+from minitorch_backends.functions.creation import tensor_type
 
 if TYPE_CHECKING:
     from minitorch_backends.cuda.ops import CudaBackend
 
 __all__ = [
-    "CudaBackend",
-    "KernelError",
-    "OutOfMemoryError",
-    "current_device",
-    "device_count",
-    "empty_cache",
-    "get_device_capability",
-    "get_device_name",
-    "get_device_properties",
-    "is_available",
-    "is_bf16_supported",
-    "manual_seed",
-    "manual_seed_all",
-    "max_memory_allocated",
-    "memory_allocated",
-    "memory_reserved",
-    "reset_peak_memory_stats",
-    "set_device",
-    "synchronize",
-]
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "CudaBackend", "DoubleTensor", "Event", "FloatTensor",
+    "HalfTensor", "IntTensor", "KernelError", "LongTensor", "OutOfMemoryError", "ShortTensor", "Stream", "amp",
+    "current_device", "current_stream", "default_stream", "device", "device_count", "device_of", "empty_cache",
+    "get_device_capability", "get_device_name", "get_device_properties", "get_rng_state", "get_rng_state_all", "init",
+    "initial_seed", "is_available", "is_bf16_supported", "is_current_stream_capturing", "is_initialized", "manual_seed",
+    "manual_seed_all", "max_memory_allocated", "mem_get_info", "memory_allocated", "memory_reserved", "memory_stats",
+    "memory_summary", "reset_max_memory_allocated", "reset_peak_memory_stats", "seed", "seed_all", "set_device",
+    "set_rng_state", "set_rng_state_all", "stream", "synchronize",
+]  # fmt: skip
 
 
 class DeviceProperties(NamedTuple):
@@ -117,6 +113,37 @@ def set_device(device: DeviceLike) -> None:
         )
 
 
+@contextlib.contextmanager
+def device(device: DeviceLike) -> Iterator[None]:
+    """A block on a device, which must be the current one, as with `set_device`. None and -1 mean any."""
+    if device is not None and device != -1:
+        set_device(device)
+    yield
+
+
+def device_of(obj: Tensor) -> contextlib.AbstractContextManager[None]:
+    """`device` for that of a tensor, if it is on a GPU."""
+    return device(obj.device if obj.is_cuda else None)
+
+
+def init() -> None:
+    """Open the current device now, and not at its first use."""
+    _backend("init", None)
+
+
+def is_initialized() -> bool:
+    """Whether any device has been opened."""
+    return bool(OPEN_DEVICES)
+
+
+def is_current_stream_capturing() -> bool:
+    """False: programs cannot capture CUDA graphs."""
+    return False
+
+
+default_stream = current_stream
+
+
 def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
     """The model and the size of a device."""
     runtime = _device("get_device_properties", device).runtime
@@ -164,6 +191,30 @@ def memory_reserved(device: DeviceLike = None) -> int:
     return 0 if _has_none(device) else _device("memory_reserved", device).runtime.reserved_bytes()
 
 
+reset_max_memory_allocated = reset_peak_memory_stats
+
+
+def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
+    """The bytes of a device that this process has not taken, and its total. Other processes are not counted."""
+    runtime = _device("mem_get_info", device).runtime
+    return runtime.total_memory - runtime.reserved_bytes(), runtime.total_memory
+
+
+def memory_stats(device: DeviceLike = None) -> dict[str, int]:
+    """The three figures that are kept, under PyTorch's keys. There are none without a GPU."""
+    figures = {
+        "allocated_bytes.all.current": memory_allocated,
+        "allocated_bytes.all.peak": max_memory_allocated,
+        "reserved_bytes.all.current": memory_reserved,
+    }
+    return {} if _has_none(device) else {key: figure(device) for key, figure in figures.items()}
+
+
+def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
+    """`memory_stats` as text."""
+    return "".join(f"{key}: {count:,}\n" for key, count in memory_stats(device).items())
+
+
 def empty_cache() -> None:
     """Give the pooled memory of every device back, so that other libraries and processes can have it."""
     for found in list(OPEN_DEVICES.values()):
@@ -175,13 +226,60 @@ def manual_seed(seed: int) -> None:
     _random.manual_seed(seed)
 
 
-manual_seed_all = manual_seed
+def seed() -> None:
+    """Seed the default generator from the operating system."""
+    _random.seed()
+
+
+manual_seed_all, seed_all, initial_seed = manual_seed, seed, _random.initial_seed
+
+
+def get_rng_state(device: DeviceLike = "cuda") -> Tensor:
+    """The state of the default generator."""
+    return _random.get_rng_state()
+
+
+def set_rng_state(new_state: Tensor, device: DeviceLike = "cuda") -> None:
+    """Restore the state of the default generator."""
+    _random.set_rng_state(new_state)
+
+
+def get_rng_state_all() -> list[Tensor]:
+    """`get_rng_state` for each GPU."""
+    return [get_rng_state(index) for index in range(device_count())]
+
+
+def set_rng_state_all(new_states: Iterable[Tensor]) -> None:
+    """`set_rng_state` for each GPU."""
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)
+
+
+class _CudaTensorType(type):
+    """The type of `cuda.FloatTensor` and its kin, which make tensors of one dtype on a GPU and recognise them."""
+
+    dtype: dtypes.dtype
+    device, is_cuda = "cuda", True
+
+    def __call__(cls, *args: Any, device: DeviceLike = None) -> Tensor:
+        return tensor_type(cls.dtype)(*args, device=_backend(cls.__name__, device))
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.is_cuda and instance.dtype is cls.dtype
+
+
+def _tensor_type(dtype: dtypes.dtype) -> _CudaTensorType:
+    return _CudaTensorType(tensor_type(dtype).__name__, (), {"dtype": dtype, "__module__": __name__})
+
+
+BoolTensor, ByteTensor, CharTensor = map(_tensor_type, (dtypes.bool, dtypes.uint8, dtypes.int8))
+ShortTensor, IntTensor, LongTensor = map(_tensor_type, (dtypes.int16, dtypes.int32, dtypes.int64))
+HalfTensor, BFloat16Tensor = map(_tensor_type, (dtypes.float16, dtypes.bfloat16))
+FloatTensor, DoubleTensor = map(_tensor_type, (dtypes.float32, dtypes.float64))
 
 
 def __getattr__(name: str) -> Any:
     if name != "CudaBackend":
-        raise AttributeError(
-            f"minitorch_backends.cuda has no {name!r}. The names that it supports are in docs/cuda.md."
-        )
+        raise AttributeError(f"minitorch_backends.cuda has no {name!r}.")
     require_compiler("cuda")
     return backend_class()

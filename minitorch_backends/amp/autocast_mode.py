@@ -5,10 +5,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
-from minitorch_backends.backend.dtypes import BFLOAT16, FLOAT16, HALVES
-from minitorch_backends.core import devices, dtypes
-from minitorch_backends.dispatch.stack import current_stack, use_stack
-from minitorch_backends.transforms.autocast import Precisions
+from minitorch_backends.amp import state
+from minitorch_backends.core import dtypes
+from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.stack import use_stack
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,25 +27,19 @@ class autocast:
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        if not isinstance(device_type, str):
-            raise ValueError(f"autocast: device_type must be a string such as 'cpu' or 'cuda', got {device_type!r}")
-        self._device_type = devices.device(device_type).type
-        if self._device_type not in ("cpu", "cuda"):
-            self._device_type = devices.backend_for(device_type).device_type
-        self._dtype = None if dtype is None else dtypes.numpy_dtype("autocast", dtype)
-        if enabled and self._dtype is not None and self._dtype not in HALVES | {dtypes.float32._numpy}:
-            raise ValueError(f"autocast: dtype must be bfloat16, float16 or float32, got {dtype}")
-        self._enabled = enabled
+        self.device = state.device_type_of("autocast", device_type)
+        self._dtype, self._enabled = dtype, enabled
+        if enabled and dtype is not None:
+            state.check_dtype("autocast", dtype)
         self._open: list[contextlib.AbstractContextManager[None]] = []
 
+    @property
+    def fast_dtype(self) -> dtypes.dtype:
+        """The dtype that products run in."""
+        return self._dtype or state.get_autocast_dtype(self.device)
+
     def _block(self) -> contextlib.AbstractContextManager[None]:
-        stack = current_stack()
-        outer = stack.layers.autocast
-        chosen = dict(outer.by_device_type) if isinstance(outer, Precisions) else {}
-        inherited = chosen.pop(self._device_type, BFLOAT16 if self._device_type == "cpu" else FLOAT16)
-        if self._enabled:
-            chosen[self._device_type] = inherited if self._dtype is None else self._dtype
-        return use_stack(stack.changed(autocast=Precisions(chosen) if chosen else None))
+        return use_stack(state.stack_with(self.device, self.fast_dtype if self._enabled else None))
 
     def __enter__(self) -> Self:
         self._open.append(self._block())
@@ -62,3 +56,49 @@ class autocast:
                 return function(*args, **kwargs)
 
         return cast(Function, call)
+
+
+def is_autocast_available(device_type: str) -> bool:
+    """Whether `autocast` works on a type of device, as it does on any that holds values."""
+    return state.device_type_of("is_autocast_available", device_type) != "meta"
+
+
+def _cast(value: Any, device_type: str, dtype: dtypes.dtype) -> Any:
+    if isinstance(value, Tensor):
+        eligible = value.is_floating_point() and value.dtype is not dtypes.float64 and value.device.type == device_type
+        return value.to(dtype) if eligible else value
+    if isinstance(value, dict):
+        return {key: _cast(item, device_type, dtype) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_cast(item, device_type, dtype) for item in value)
+    return value
+
+
+def custom_fwd(fwd: Any = None, *, device_type: str, cast_inputs: dtypes.dtype | None = None) -> Any:
+    """Decorate a `Function`'s forward. Under autocast, `cast_inputs` converts its floats and switches autocast off."""
+    if fwd is None:
+        return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
+
+    @functools.wraps(fwd)
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        enabled = state.is_autocast_enabled(device_type)
+        ctx._dtype, ctx._fwd_used_autocast = state.get_autocast_dtype(device_type), enabled and cast_inputs is None
+        if not enabled or cast_inputs is None:
+            return fwd(ctx, *args, **kwargs)
+        with autocast(device_type, enabled=False):
+            return fwd(ctx, *_cast(args, device_type, cast_inputs), **_cast(kwargs, device_type, cast_inputs))
+
+    return forward
+
+
+def custom_bwd(bwd: Any = None, *, device_type: str) -> Any:
+    """Decorate a `Function`'s backward, so that it runs under the autocast of its `custom_fwd`."""
+    if bwd is None:
+        return functools.partial(custom_bwd, device_type=device_type)
+
+    @functools.wraps(bwd)
+    def backward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        with autocast(device_type, ctx._dtype, ctx._fwd_used_autocast):
+            return bwd(ctx, *args, **kwargs)
+
+    return backward

@@ -1,35 +1,43 @@
-"""`minitorch run`: run a script with `import torch` resolved to this package."""
+"""`minitorch run`: run a script or a module with `import torch` resolved to this package."""
 
 import argparse
+import os
+import re
 import runpy
 import sys
 import types
 from pathlib import Path
 
-# Python hands `sys.path` to the processes that it spawns, so a folder there reaches DataLoader workers too.
-_ALIAS_FOLDER = Path(__file__).with_name("alias")
-_PACKAGE = "minitorch_backends"
+from minitorch_backends import compat
+from minitorch_backends.compat.lookup import missing
+from minitorch_backends.compat.names import PACKAGE
+
+_ALIAS_FOLDER = str(Path(compat.__file__).with_name("path"))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
+    parser.add_argument("-m", "--module", action="store_true", help="SCRIPT is the name of a module, as in `python -m`")
     parser.add_argument("script", nargs=argparse.PARSER, metavar="SCRIPT", help="a Python file, and its arguments")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Run the script as `__main__`. Returns 1 if it raises and 2 if it is missing, as Python does."""
+    """Run the program as `__main__`. Returns 1 if it raises and 2 if its file is missing, as Python does."""
     script = Path(arguments.script[0])
-    if not script.is_file():
+    if not arguments.module and not script.is_file():
         print(f"minitorch run: {str(script)!r} is not a file", file=sys.stderr)
         return 2
     sys.argv = list(arguments.script)
-    sys.path[:0] = [str(script.resolve().parent), str(_ALIAS_FOLDER)]
+    sys.path[:0] = [os.getcwd() if arguments.module else str(script.resolve().parent), _ALIAS_FOLDER]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_ALIAS_FOLDER, os.environ.get("PYTHONPATH")]))
     try:
-        # An absolute path still leads spawned workers to the script after it changes folder.
-        runpy.run_path(str(script.absolute()), run_name="__main__")
+        if arguments.module:
+            runpy.run_module(arguments.script[0], run_name="__main__", alter_sys=True)
+        else:
+            # An absolute path still leads spawned workers to the script after it changes folder.
+            runpy.run_path(str(script.absolute()), run_name="__main__")
     except Exception as error:
-        if _is_missing_name(error) and "docs/" not in str(error):
-            error.add_note(f"`torch` is {_PACKAGE} here, which lacks this name. See docs/supported.md.")
+        _explain(error)
         frames = error.__traceback__
         while frames is not None and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             frames = frames.tb_next
@@ -38,8 +46,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _is_missing_name(error: Exception) -> bool:
-    if isinstance(error, AttributeError):
-        owner = error.obj.__name__ if isinstance(error.obj, types.ModuleType) else type(error.obj).__module__
-        return owner.startswith(_PACKAGE)
-    return isinstance(error, ImportError) and (error.name or "").startswith(_PACKAGE)
+def _explain(error: Exception) -> None:
+    """Python words the errors of imports and of methods itself, so say that it is this package that lacks the name."""
+    if isinstance(error, AttributeError) and not isinstance(error.obj, types.ModuleType):
+        owner = error.obj if isinstance(error.obj, type) else type(error.obj)
+        if owner.__module__.startswith(PACKAGE):
+            error.args = (missing(f"{owner.__name__}.{error.name}"),)
+    elif isinstance(error, ImportError) and (error.name or "").partition(".")[0] in ("torch", PACKAGE):
+        path = "torch" + str(error.name).removeprefix("torch").removeprefix(PACKAGE)
+        member = re.match(r"cannot import name '(\w+)'", error.msg)
+        error.msg = missing(f"{path}.{member[1]}" if member else path)

@@ -9,7 +9,7 @@ from minitorch_backends.config.selection import as_backend, get_backend, set_bac
 from minitorch_backends.config.spec import parse
 
 # Programs name these to ask about them. Only a tensor there needs a backend of that name.
-_TYPES = frozenset({"cpu", "cuda", "hpu", "lazy", "mps", "mtia", "npu", "privateuseone", "xla", "xpu"})
+TYPES = frozenset({"cpu", "cuda", "hpu", "lazy", "mps", "mtia", "npu", "privateuseone", "xla", "xpu"})
 
 _for_blocks: ContextVar[tuple[Backend[Any], ...]] = ContextVar("devices", default=())
 _meta_for_process: Backend[Any] | None = None
@@ -35,7 +35,7 @@ class device:
         text = f"cuda:{type}" if isinstance(type, int) else type if index is None else f"{type}:{index}"
         try:
             spec = parse(text)
-            if spec.name not in _TYPES:
+            if spec.name not in TYPES:
                 factory_for(spec.name)
         except ValueError as error:
             raise RuntimeError(f"device: {error}") from None

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from minitorch_backends.backend import DType, dtypes
+from minitorch_backends.core import naming
 from minitorch_backends.core.routing import require_router
 
 COMPLEX64: DType = np.dtype(np.complex64)
@@ -42,7 +43,7 @@ class dtype:
         return FROM_NUMPY[complex_of(self._numpy)]
 
     def __repr__(self) -> str:
-        return f"minitorch.{self._numpy.name}"
+        return f"{naming.prefix}.{self._numpy.name}"
 
     def __reduce__(self) -> str:
         return self._numpy.name

@@ -3,6 +3,8 @@
 import math
 from typing import Any, SupportsIndex, overload
 
+from minitorch_backends.core import naming
+
 
 class Size(tuple[int, ...]):
     """A tuple of sizes."""
@@ -25,4 +27,4 @@ class Size(tuple[int, ...]):
         return Size(tuple.__add__(self, other))
 
     def __repr__(self) -> str:
-        return f"minitorch.Size({list(self)})"
+        return f"{naming.prefix}.Size({list(self)})"

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "amp":
+        return importlib.import_module(f"{__name__}.amp")
     # `from minitorch_backends.cuda import launch` asks here first, and must not load the layers above.
     if name != "__all__" and (
         not name.isidentifier() or name[0] == "_" or importlib.util.find_spec(f".{name}", __name__)

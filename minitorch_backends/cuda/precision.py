@@ -1,4 +1,6 @@
-"""Whether float32 matrix products on a GPU may round their inputs to TF32."""
+"""What a GPU may trade for speed: rounding float32 inputs to TF32, and adding in an order that varies."""
+
+from dataclasses import dataclass
 
 _PRECISIONS = ("highest", "high", "medium")
 _precision = "highest"
@@ -15,3 +17,18 @@ def set_float32_matmul_precision(precision: str) -> None:
 def get_float32_matmul_precision() -> str:
     """The current setting, which is "highest" at first."""
     return _precision
+
+
+@dataclass
+class _Switches:
+    tf32_in_layers: bool = True
+    deterministic: bool = False
+    warn_only: bool = False
+
+
+switches = _Switches()
+
+
+def may_use_tf32() -> bool:
+    """Products and convolutions share one routine, so it rounds only if both may."""
+    return _precision != "highest" and switches.tf32_in_layers

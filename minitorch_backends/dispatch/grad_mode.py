@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Generator
+from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from minitorch_backends.backend.levels import next_level_number
@@ -10,6 +11,13 @@ from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.tape.mode import muted_below
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_inference: ContextVar[bool] = ContextVar("inference", default=False)
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this is inside `inference_mode`."""
+    return _inference.get()
 
 
 def is_grad_enabled() -> bool:
@@ -31,11 +39,13 @@ class _GradMode:
     def __exit__(self, *exception: object) -> None:
         muted_below.set(self._previous.pop())
 
-    def __call__(self, function: Function) -> Function:
-        enabled = self._enabled
+    def clone(self) -> "_GradMode":
+        """A block of the same mode that has not been entered."""
+        return _GradMode(self._enabled)
 
+    def __call__(self, function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:
-            with _GradMode(enabled):
+            with self.clone():
                 return function(*args, **kwargs)
 
         def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
@@ -43,7 +53,7 @@ class _GradMode:
             resume, message = generator.send, None
             while True:
                 try:
-                    with _GradMode(enabled):
+                    with self.clone():
                         item = resume(message)
                 except StopIteration as stop:
                     return stop.value
@@ -81,6 +91,20 @@ class inference_mode(_BareDecorator):
 
     def __init__(self, mode: bool = True) -> None:
         super().__init__(not mode)
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._outer.append(_inference.get())
+        _inference.set(not self._enabled)
+
+    def __exit__(self, *exception: object) -> None:
+        _inference.set(self._outer.pop())
+        super().__exit__()
+
+    def clone(self) -> "inference_mode":
+        """A block of the same mode that has not been entered."""
+        return inference_mode(not self._enabled)
 
 
 class set_grad_enabled(_GradMode):

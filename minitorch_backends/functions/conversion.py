@@ -4,7 +4,7 @@ import enum
 from typing import Any
 
 from minitorch_backends.backend import Backend
-from minitorch_backends.core import dtypes, layouts
+from minitorch_backends.core import dtypes, layouts, naming
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.devices import DeviceLike, backend_for, same_device
 from minitorch_backends.core.promotion import converted, value_on
@@ -130,14 +130,14 @@ for _dtype, _name in TYPE_NAMES.items():
 def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """With no argument, a name such as "minitorch.FloatTensor". With such a name, class or a dtype, a conversion."""
     if dtype is None:
-        return f"minitorch.{'cuda.' if self.is_cuda else ''}{TYPE_NAMES[self.dtype]}Tensor"
+        return f"{naming.prefix}.{'cuda.' if self.is_cuda else ''}{TYPE_NAMES[self.dtype]}Tensor"
     if isinstance(dtype, str):
         by_name = {f"{name}Tensor": found for found, name in TYPE_NAMES.items()}
         *package, name = dtype.split(".")
         if name not in by_name:
             raise ValueError(f"type: unknown tensor type {dtype!r}")
         return to(cuda(self) if "cuda" in package else cpu(self), dtype=by_name[name])
-    return to(self, dtype=getattr(dtype, "dtype", dtype))
+    return to(cuda(self) if getattr(dtype, "is_cuda", False) else self, dtype=getattr(dtype, "dtype", dtype))
 
 
 @method()

@@ -58,7 +58,7 @@ def test_a_script_its_neighbours_and_its_workers_get_this_package(tmp_path):
 def test_a_missing_name_says_so(line, tmp_path):
     (tmp_path / "script.py").write_text(f"import torch\n{line}")
     run = minitorch_run(tmp_path, "script.py")
-    assert run.returncode == 1 and "absent" in run.stderr and "docs/supported.md" in run.stderr
+    assert run.returncode == 1 and "absent is not provided by minitorch_backends" in run.stderr.splitlines()[-1]
     assert 'script.py", line 2' in run.stderr.splitlines()[1]
 
 

@@ -12,7 +12,7 @@ from minitorch_backends.cuda.kernels.reduction import reduce
 from minitorch_backends.cuda.kernels.totals import DOT
 from minitorch_backends.cuda.launch import planned
 from minitorch_backends.cuda.layout import Strided, loop_axes
-from minitorch_backends.cuda.precision import get_float32_matmul_precision
+from minitorch_backends.cuda.precision import may_use_tf32
 from minitorch_backends.cuda.runtime import Gemm, Matrices
 from minitorch_backends.cuda.state import Device
 
@@ -47,7 +47,7 @@ def matmul_into(device: Device, out: CudaArray, x: CudaArray, y: CudaArray, accu
     assert result is not None and not result.transposed
     (y, right), (x, left) = _readable(device, y), _readable(device, x)
     problem = Gemm(columns, rows, x.shape[-1], math.prod(batch), right, left, result, accumulate)
-    device.runtime.gemm(problem, y.address, x.address, out.address, get_float32_matmul_precision() != "highest")
+    device.runtime.gemm(problem, y.address, x.address, out.address, may_use_tf32())
 
 
 def matmul(device: Device, x: CudaArray, y: CudaArray, dtype: DType) -> CudaArray:

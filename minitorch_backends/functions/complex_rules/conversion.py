@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from minitorch_backends.core import dtypes
+from minitorch_backends.core import dtypes, naming
 from minitorch_backends.core.checks import check_expands
 from minitorch_backends.core.pairs import complex_tensor, like, resolved, stored, stored_as
 from minitorch_backends.core.routing import Call
@@ -68,7 +68,7 @@ def _cuda(call: Call, self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 @rule("type")
 def _type(call: Call, self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     if dtype is None:
-        return f"minitorch.{'cuda.' if self.is_cuda else ''}{_TYPE_NAMES[self.dtype]}"
+        return f"{naming.prefix}.{'cuda.' if self.is_cuda else ''}{_TYPE_NAMES[self.dtype]}"
     return call.body(self, dtype)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from minitorch_backends.backend import Shape
-from minitorch_backends.core import dtypes
+from minitorch_backends.core import dtypes, naming
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.creation import arange
 from minitorch_backends.functions.joining import cat, stack
@@ -22,7 +22,7 @@ class layout(enum.Enum):
     sparse_csc = enum.auto()
 
     def __repr__(self) -> str:
-        return f"minitorch.{self.name}"
+        return f"{naming.prefix}.{self.name}"
 
     __str__ = __repr__
 

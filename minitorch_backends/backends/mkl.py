@@ -1,0 +1,8 @@
+"""No backend uses MKL."""
+
+__all__ = ["is_available"]
+
+
+def is_available() -> bool:
+    """False."""
+    return False

@@ -1,0 +1,127 @@
+"""Ops that libraries define in Python, and call as `torch.ops.namespace.name`."""
+
+import functools
+import inspect
+import re
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from minitorch_backends.autograd import Function
+from minitorch_backends.compat import lookup
+from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.dispatch.grad_mode import is_grad_enabled
+
+Kernel = Callable[..., Any]
+_ANY_DEVICE = ("", "default", "compositeexplicitautograd", "compositeimplicitautograd")
+
+
+class CustomOp:
+    """A kernel for each type of device. Without a gradient of its own, it has that of the kernel's ops."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._kernels: dict[str, Kernel] = {}
+        self._function: type[Function] | None = None
+        self.default = self
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        device = next((x.device.type for x in (*args, *kwargs.values()) if isinstance(x, Tensor)), "cpu")
+        for key in (device, *_ANY_DEVICE):
+            if key in self._kernels:
+                return self._kernels[key](*args, **kwargs)
+        raise NotImplementedError(f"{self._name} has no kernel in Python for the device {device!r}")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._function is None or not is_grad_enabled():
+            return self._run(*args, **kwargs)
+        # The gradient's functions count on one input for each parameter.
+        bound = inspect.signature(next(iter(self._kernels.values()))).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise NotImplementedError(f"{self._name}: an op with a gradient cannot have keyword-only parameters")
+        return self._function.apply(*bound.args)
+
+    def register_kernel(self, device_types: str | Iterable[str] | None, fn: Kernel | None = None, /) -> Any:
+        """Use `fn` on these types of device, or with None on any. Also a decorator."""
+        if fn is None:
+            return functools.partial(self.register_kernel, device_types)
+        for key in [device_types or ""] if isinstance(device_types, str | None) else device_types:
+            self._kernels[key.lower()] = fn
+        return fn
+
+    def register_fake(self, fn: Kernel, /) -> Kernel:
+        """Use `fn` on the meta device."""
+        self._kernels["meta"] = fn
+        return fn
+
+    def register_autograd(self, backward: Kernel, /, *, setup_context: Kernel | None = None) -> None:
+        """Give the op a gradient, as an `autograd.Function` would."""
+        methods = {"forward": self._run, "backward": backward, "setup_context": setup_context or (lambda *_: None)}
+        self._function = type(self._name, (Function,), {name: staticmethod(f) for name, f in methods.items()})
+
+
+def _op(name: "str | CustomOp") -> CustomOp:
+    """The op called "namespace::name", which is made if it is new."""
+    if isinstance(name, CustomOp):
+        return name
+    if not (match := re.fullmatch(r"(\w+)::(\w+)(?:\.default)?", name)):
+        raise ValueError(f"library: expected a name such as 'mylib::add', with no overload, got {name!r}")
+    namespace = vars(lookup.find_module("ops")).setdefault(match[1], types.SimpleNamespace())
+    found: CustomOp = vars(namespace).setdefault(match[2], CustomOp(name))
+    return found
+
+
+def custom_op(
+    name: str, fn: Kernel | None = None, /, *, mutates_args: Iterable[str], device_types: Any = None,
+    schema: str | None = None, tags: Any = None,
+) -> Any:  # fmt: skip
+    """Make a function an op. What it writes to and its schema matter only to tracers."""
+    if fn is None:
+        return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types)
+    _op(name).register_kernel(device_types, fn)
+    return _op(name)
+
+
+def define(qualname: str, schema: str, *, lib: Any = None, tags: Any = ()) -> None:
+    """Declare an op, whose kernels `impl` gives."""
+    _op(qualname)
+
+
+def register_kernel(op: str | CustomOp, device_types: Any, func: Kernel | None = None, /, *, lib: Any = None) -> Any:
+    """`CustomOp.register_kernel`, by the op's name."""
+    return _op(op).register_kernel(device_types, func)
+
+
+def impl(qualname: Any, types: Any, func: Any = None, *, lib: Any = None) -> Any:
+    """`register_kernel`, or in the older form `impl(library, name, key)`, a decorator for `Library.impl`."""
+    if isinstance(qualname, Library):
+        return register_kernel(f"{qualname.ns}::{types}", func)
+    return register_kernel(qualname, types, func)
+
+
+def register_autograd(
+    op: str | CustomOp, backward: Kernel, /, *, setup_context: Kernel | None = None, lib: Any = None
+) -> None:
+    """`CustomOp.register_autograd`, by the op's name."""
+    _op(op).register_autograd(backward, setup_context=setup_context)
+
+
+class Library:
+    """The ops of one namespace."""
+
+    def __init__(self, ns: str, kind: str, dispatch_key: str = "") -> None:
+        self.ns, self.kind, self.dispatch_key = ns, kind, dispatch_key
+
+    def define(self, schema: str, alias_analysis: str = "", *, tags: Any = ()) -> str:
+        """Declare an op by a schema such as "add(Tensor a, Tensor b) -> Tensor", and return its name."""
+        name = schema.partition("(")[0].rpartition("::")[2]
+        _op(f"{self.ns}::{name}")
+        return name
+
+    def impl(self, op_name: str | CustomOp, fn: Kernel, dispatch_key: str = "") -> None:
+        """Give an op a kernel, for a key such as "CPU"."""
+        if self.ns == "aten":
+            raise NotImplementedError("Library.impl: PyTorch's own ops cannot be replaced. Write a backend.")
+        name = f"{self.ns}::{op_name.rpartition('::')[2]}" if isinstance(op_name, str) else op_name
+        register_kernel(name, dispatch_key or self.dispatch_key, fn)
