@@ -1,16 +1,19 @@
 PYTHON ?= python3
 ARGS ?=
 
-.PHONY: train test test-peers lint generate bench gpu-check
+.PHONY: train test test-peers test-ecosystem lint generate bench gpu-check
 
 train: .venv-user/ready
 	.venv-user/bin/minitorch train $(ARGS)
 
 test: .venv/ready
-	.venv/bin/python -m pytest -n auto --dist worksteal --ignore tests/peers $(ARGS)
+	.venv/bin/python -m pytest -n auto --dist worksteal --ignore tests/peers --ignore tests/ecosystem $(ARGS)
 
 test-peers: .venv/peers
 	.venv/bin/python -m pytest -n auto --dist worksteal tests/peers $(ARGS)
+
+test-ecosystem: .venv-ecosystem/ready .venv-ecosystem-pytorch/ready
+	.venv-ecosystem/bin/python -m pytest tests/ecosystem $(ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
@@ -43,4 +46,14 @@ gpu-check:
 
 .venv/peers: .venv/ready
 	.venv/bin/pip install --quiet --editable '.[dev,peers]'
+	touch $@
+
+.venv-ecosystem/ready: pyproject.toml torch-alias/pyproject.toml tests/ecosystem/requirements.txt
+	$(PYTHON) -m venv .venv-ecosystem
+	.venv-ecosystem/bin/pip install --quiet --editable '.[cuda-emulated]' ./torch-alias pytest -r tests/ecosystem/requirements.txt
+	touch $@
+
+.venv-ecosystem-pytorch/ready: tests/ecosystem/requirements.txt
+	$(PYTHON) -m venv .venv-ecosystem-pytorch
+	.venv-ecosystem-pytorch/bin/pip install --quiet torch==2.13.0 -r tests/ecosystem/requirements.txt
 	touch $@
