@@ -72,6 +72,7 @@ if _typing.TYPE_CHECKING:
         linalg,
         nn,
         optim,
+        overrides,
         random,
         signal,
         sparse,

@@ -12,7 +12,7 @@ import numpy as np
 from minitorch_backends.backend.interrupts import imported
 from minitorch_backends.core import destinations
 from minitorch_backends.core.promotion import direct
-from minitorch_backends.core.routing import Call, Reroute, float_routers, route, routers, wake
+from minitorch_backends.core.routing import Call, Declined, Reroute, float_routers, overridden, route, routers, wake
 from minitorch_backends.core.storage import lock
 from minitorch_backends.core.tensor import Tensor, require_tensor
 
@@ -62,7 +62,7 @@ class Forms(TypedDict, total=False):
     `functions.complex_rules`."""
 
 
-def _starts_again(error: TypeError, known: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def _starts_again(error: Exception, known: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a call that began with `known` routers has failed for want of one that is on now."""
     return isinstance(error, Reroute) or wake((args, tuple(kwargs.values()))) > known
 
@@ -83,21 +83,25 @@ def _routed(name: str, function: Callable[..., Any], out: bool, elementwise: boo
                 if key not in function.__annotations__ and _NUMPY_KEYWORDS[key] not in kwargs:
                     kwargs[_NUMPY_KEYWORDS[key]] = kwargs.pop(key)
             if out and (target := kwargs.pop("out", None)) is not None:
-                return destinations.into(name, checked, elementwise, target, args, kwargs)
+                wake((args, target))
+                if (result := overridden(Call(name, checked, body, args, {**kwargs, "out": target}))) is NotImplemented:
+                    return destinations.into(name, checked, elementwise, target, args, kwargs)
+                return result
         if not routers and (not needs_tensor or not args or isinstance(args[0], Tensor)):
             try:
                 return function(*args, **kwargs) if kwargs else function(*args)
-            except TypeError as error:
+            except Exception as error:
                 if not _starts_again(error, 0, args, kwargs):
                     raise
         call, known = Call(name, checked, body, args, kwargs), len(routers)
         try:
             return route(call)
-        except TypeError as error:
+        except Exception as error:
             if not _starts_again(error, known, args, kwargs):
                 raise
         return route(call)
 
+    checked.__name__ = name.rpartition(".")[2]
     return checked
 
 
@@ -110,15 +114,22 @@ def _atomic(function: Callable[..., Any]) -> Callable[..., Any]:
     return writing
 
 
-def _operator(function: Callable[..., Any], op: bool | str, reflected: bool) -> Callable[..., Any]:
+def _operator(name: str, function: Callable[..., Any], op: bool | str, reflected: bool) -> Callable[..., Any]:
     """A method such as `__pow__`, which leaves operands that are no numbers to the other side."""
 
     def method(self: Tensor, other: Any) -> Any:
         if not isinstance(other, _OPERANDS) and not hasattr(other, "__torch_function__"):
             return NotImplemented
-        return function(other, self) if reflected else function(self, other)
+        try:
+            if float_routers and (taken := overridden(Call(name, own, own, (self, other), {}))) is not NotImplemented:
+                return taken
+            return function(other, self) if reflected else function(self, other)
+        except Declined:
+            return NotImplemented
 
-    return direct(op, method, reflected, float_routers) if isinstance(op, str) else method
+    own = direct(op, method, reflected, float_routers) if isinstance(op, str) else method
+    own.__name__ = name
+    return own
 
 
 def _origin(declared: Declared) -> object:
@@ -155,8 +166,8 @@ def _declare(namespace: str, forms: Forms, function: Function) -> Function:
         if in_place is not None and not dot and not own.startswith("__"):
             _enter(METHODS, f"{own}_", Declared(in_place, function))
     if symbol := forms.get("operator"):
-        _enter(METHODS, f"__{symbol}__", Declared(_operator(result, elementwise, False), _operator))
-        _enter(METHODS, f"__r{symbol}__", Declared(_operator(result, elementwise, True), _operator))
+        for own, reflected in ((f"__{symbol}__", False), (f"__r{symbol}__", True)):
+            _enter(METHODS, own, Declared(_operator(own, result, elementwise, reflected), _operator))
         if in_place is not None:
             _enter(METHODS, f"__i{symbol}__", Declared(in_place, _operator))
     return cast(Function, result)
@@ -180,7 +191,7 @@ def method(**forms: Unpack[Forms]) -> Callable[[Function], Function]:
 
 def comparison(symbol: str, function: Callable[..., Any], op: str | None = None) -> None:
     """Declare an operator such as `__lt__`, which Python reflects by itself. `op` is as `elementwise`."""
-    _enter(METHODS, f"__{symbol}__", Declared(_operator(function, op or False, False), _operator))
+    _enter(METHODS, f"__{symbol}__", Declared(_operator(f"__{symbol}__", function, op or False, False), _operator))
 
 
 def attribute(name: str | None = None, setter: Callable[..., None] | None = None) -> Callable[[Function], Function]:

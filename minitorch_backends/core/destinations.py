@@ -75,7 +75,9 @@ def _by_kernel(op: str, target: Tensor, operands: Sequence[Any]) -> bool:
         else:
             return False
     try:
-        return bare(device).elementwise_into(op, values, storage.box[0], target._layout)
+        written = bare(device).elementwise_into(op, values, storage.box[0], target._layout)
+        storage.version += written
+        return written
     finally:
         storage.release()
 

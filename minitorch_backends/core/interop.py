@@ -116,8 +116,8 @@ def rebuild(cls: type[Tensor], values: NDArray[Any], device: str, requires_grad:
     else:
         values = np.require(values.view(supported_dtype("pickle", values)), requirements=["C", "W"])
         tensor = wrap(backend.from_numpy(values), backend)
-    as_subclass(tensor, cls)
-    return tensor.requires_grad_(requires_grad)
+    result: Tensor = as_subclass(tensor.requires_grad_(requires_grad), cls)
+    return result
 
 
 @method(name="__reduce_ex__")
@@ -150,6 +150,6 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result._layout = None if layout_of(self) == layouts.dense(storage.box[0].shape) else self._layout
     memo[id(self)] = result
     vars(result).update(copy.deepcopy(vars(self), memo))
-    if type(self) is Tensor:
+    if type(self) is Tensor or not type(self).__module__.startswith("minitorch_backends."):
         result._grad = copy.deepcopy(self._grad, memo)
     return result.requires_grad_(self.requires_grad)

@@ -82,6 +82,10 @@ def _complex_format(shown: NDArray[Any]) -> Callable[[Any], str]:
     return lambda value: f"{real(value.real)}+{imag(value.imag).lstrip()}j".replace("+-", "-")
 
 
+def _title(tensor: Tensor) -> str:
+    return "tensor" if type(tensor).__module__.startswith("minitorch_backends.") else type(tensor).__name__
+
+
 def _elements(tensor: Tensor) -> str:
     values = host_values(tensor)
     shown = _shown(values)
@@ -92,7 +96,7 @@ def _elements(tensor: Tensor) -> str:
         values,
         _options.linewidth,
         separator=", ",
-        prefix="tensor(",
+        prefix=f"{_title(tensor)}(",
         formatter=formatter,
         threshold=_options.threshold,
         edgeitems=_options.edgeitems,
@@ -114,7 +118,7 @@ def describe(self: Tensor) -> str:
         parts.append(f"dtype={self.dtype}")
     if self.requires_grad:
         parts.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
-    return f"tensor({', '.join(parts)})"
+    return f"{_title(self)}({', '.join(parts)})"
 
 
 @method(name="__format__")

@@ -66,6 +66,15 @@ def route(call: Call) -> Any:
     return call.body(*call.args, **call.kwargs)
 
 
+def overridden(call: Call) -> Any:
+    """As `route`, for the forms of a call that only the router of rank 0 knows: operators, and those with `out=`."""
+    return routers[0](call) if routers and not _ranks[routers[0]] else NotImplemented
+
+
+class Declined(TypeError):
+    """Every `__torch_function__` has refused a call. An operator then leaves it to the other operand."""
+
+
 class Reroute(TypeError):
     """Raised by a check of arguments that has just switched a router on. The public function then starts again."""
 

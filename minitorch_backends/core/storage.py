@@ -38,10 +38,10 @@ class _Reader(weakref.ref["Tensor"]):
 class Storage:
     """Holds data and never a graph. Its methods need the `lock`."""
 
-    __slots__ = ("box", "contended", "loan", "readers")
+    __slots__ = ("box", "contended", "loan", "readers", "version")
 
-    def __init__(self, data: Any) -> None:
-        self.box = [data]
+    def __init__(self, data: Any, version: int = 0) -> None:
+        self.box, self.version = [data], version
         self.loan: Loan | None = None
         """Set once another library holds this memory too. From then on it never moves."""
         self.contended = False
@@ -98,7 +98,7 @@ def storage_of(tensor: "Tensor") -> Storage:
     if tensor._storage is None:
         with lock:
             if tensor._storage is None:
-                tensor._storage = Storage(without_derivatives(tensor._value))
+                tensor._storage = Storage(without_derivatives(tensor._value), tensor._epoch)
                 tensor._storage.add_reader(tensor)
     return tensor._storage
 

@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 else:
     Methods = object
 
+class_watchers: list[Callable[[type], None]] = []
+"""Each is shown the class that a tensor is about to take. Every instance of a subclass begins so."""
+
+
+def _set_class(tensor: "Tensor", cls: type) -> None:
+    for watcher in class_watchers:
+        watcher(cls)
+    vars(object)["__class__"].__set__(tensor, cls)
+
 
 class Tensor(Methods):
     """An array of numbers on some backend, with PyTorch's methods."""
@@ -39,7 +48,7 @@ class Tensor(Methods):
     _tags: Tagged | None
     """The place in the graph, while `_value` is None."""
     _epoch: int
-    """Counts a base's recorded writes. A view has the count at which it was last linked."""
+    """Counts a base's recorded writes, and all before it has a storage. A view has the count at which it was last linked."""
     _viewed_without_grad: bool
     _grad: "Tensor | None"
     _watch: Watch | None
@@ -49,6 +58,7 @@ class Tensor(Methods):
 
     __array_priority__ = 1000
     __hash__ = object.__hash__
+    __class__: Any = property(type, _set_class)
 
     def _read(self) -> Any:
         """The array to pass to `current_stack()[self._backend]`."""

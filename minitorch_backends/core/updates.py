@@ -70,11 +70,11 @@ def _set_value(owner: Tensor, tags: Tagged | None, value: Any) -> None:
     """Give `owner` its value after a write. `tags` are those that it had before."""
     recorded = isinstance(value, Tagged)
     owner._value, owner._tags = _with_muted_tags(tags, value), None
-    if recorded:
-        owner._epoch += 1
-        if owner._retain is not None:
-            owner._retain(owner._value)
+    owner._epoch += recorded or owner._storage is None
+    if recorded and owner._retain is not None:
+        owner._retain(owner._value)
     if owner._storage is not None:
+        owner._storage.version += 1
         owner._storage.add_reader(owner)
 
 
@@ -160,5 +160,6 @@ def update_in_place(
                 storage.store(b, b.copy(storage.box[0]), False)
         results = function(b, [storage.box[0] for storage in storages], True)
         for position, storage in enumerate(storages):
+            storage.version += 1
             if (result := results[position]) is not storage.box[0]:
                 storage.store(b, result, True)

@@ -1,16 +1,63 @@
-"""Nested tuples, lists and dicts. Anything else is a leaf."""
+"""Nested containers. Anything else is a leaf. `utils._pytree` gives them PyTorch's names."""
 
 import copy
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 MAX_DEPTH = 100
 
 
+class Container(NamedTuple):
+    """How to take one kind of container apart, into children and a context, and to put it together again."""
+
+    flatten: Callable[[Any], tuple[Iterable[Any], Any]]
+    unflatten: Callable[[list[Any], Any], Any]
+    flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]] | None = None
+
+
+def _mapping(cls: type) -> Container:
+    return Container(lambda tree: (tree.values(), list(tree)), lambda parts, keys: cls(zip(keys, parts, strict=True)))
+
+
+def _refilled(parts: list[Any], model: dict[Any, Any]) -> Any:
+    result = copy.copy(model)
+    result.update(zip(model, parts, strict=True))
+    return result
+
+
+CONTAINERS: dict[type, Container] = {
+    tuple: Container(lambda tree: (tree, None), lambda parts, _: tuple(parts)),
+    list: Container(lambda tree: (tree, None), lambda parts, _: list(parts)),
+    deque: Container(lambda tree: (tree, tree.maxlen), deque),
+    dict: _mapping(dict),
+    OrderedDict: _mapping(OrderedDict),
+    defaultdict: Container(
+        lambda tree: (tree.values(), [tree.default_factory, list(tree)]),
+        lambda parts, context: defaultdict(context[0], zip(context[1], parts, strict=True)),
+    ),
+}
+NAMED_TUPLE = Container(lambda tree: (tree, type(tree)), lambda parts, cls: cls._make(parts))
+_OTHER_SEQUENCE = Container(lambda tree: (tree, type(tree)), lambda parts, cls: cls(parts))
+_OTHER_DICT = Container(lambda tree: (tree.values(), tree), _refilled)
+
+
+def registered(tree: Any) -> Container | None:
+    """What opens `tree`, if it is a named tuple or its very class is in the table."""
+    found = CONTAINERS.get(type(tree))
+    return NAMED_TUPLE if found is None and isinstance(tree, tuple) and hasattr(tree, "_make") else found
+
+
+def _container(tree: Any) -> Container | None:
+    """Transforms open every subclass of dict, tuple and list too."""
+    if (found := registered(tree)) is not None:
+        return found
+    return _OTHER_DICT if isinstance(tree, dict) else _OTHER_SEQUENCE if isinstance(tree, tuple | list) else None
+
+
 def _children(tree: Any) -> Iterable[Any] | None:
-    if isinstance(tree, dict):
-        return tree.values()
-    return tree if isinstance(tree, tuple | list) else None
+    container = _container(tree)
+    return None if container is None else container.flatten(tree)[0]
 
 
 def leaves(tree: Any, depth: int = 0) -> list[Any]:
@@ -26,15 +73,11 @@ def leaves(tree: Any, depth: int = 0) -> list[Any]:
 def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
     """New containers like those of `tree`, around other leaves."""
     remaining = iter(new_leaves)
-    children = _children(tree)
-    if children is None:
+    container = _container(tree)
+    if container is None:
         return next(remaining)
-    rebuilt = [rebuild(child, remaining) for child in children]
-    if isinstance(tree, dict):
-        result = copy.copy(tree)
-        result.update(zip(tree, rebuilt, strict=True))
-        return result
-    return tree._make(rebuilt) if hasattr(tree, "_make") else type(tree)(rebuilt)
+    children, context = container.flatten(tree)
+    return container.unflatten([rebuild(child, remaining) for child in children], context)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -47,17 +90,21 @@ def matched(op: str, name: str, given: Any, tree: Any, prefix: bool = False) -> 
     ours, theirs = _children(given), _children(tree)
     if ours is None and (theirs is None or prefix):
         return [given] * len(leaves(tree))
-    if isinstance(given, dict) and isinstance(tree, dict) and given.keys() == tree.keys():
-        pairs = [(given[key], child) for key, child in tree.items()]
-    elif isinstance(given, tuple | list) and isinstance(tree, tuple | list) and len(given) == len(tree):
-        pairs = list(zip(given, tree, strict=True))
+    parts, children = list(ours or ()), list(theirs or ())
+    if isinstance(given, dict) and isinstance(tree, dict):
+        fits = given.keys() == tree.keys()
+        parts = [given.get(key) for key in tree]
     else:
+        alike = type(given) is type(tree) or (isinstance(given, tuple | list) and isinstance(tree, tuple | list))
+        fits = alike and len(parts) == len(children)
+    if not fits:
         error = ValueError if prefix else RuntimeError
         raise error(f"{op}: {name} has {_outline(given)} where {_outline(tree)} is needed")
-    return [leaf for part, child in pairs for leaf in matched(op, name, part, child, prefix)]
+    return [leaf for part, child in zip(parts, children, strict=True) for leaf in matched(op, name, part, child, prefix)]
 
 
 def _outline(tree: Any) -> str:
     if isinstance(tree, dict):
         return f"a dict with the keys {list(tree)}"
-    return "a single value" if _children(tree) is None else f"a {type(tree).__name__} of length {len(tree)}"
+    children = _children(tree)
+    return "a single value" if children is None else f"a {type(tree).__name__} of length {len(list(children))}"

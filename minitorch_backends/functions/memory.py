@@ -15,6 +15,7 @@ from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
 from minitorch_backends.core.updates import StandIn
 from minitorch_backends.functions.creation import as_tensor, tensor
+from minitorch_backends.functions.storages import is_storage, over_storage
 
 
 def _resized_last(input: Tensor, size: int) -> tuple[int, ...]:
@@ -93,6 +94,8 @@ def _shareable(obj: Any, dtype: dtypes.dtype | None) -> Tensor | None:
     """`obj` as a tensor over its own memory, if it has any."""
     if isinstance(obj, Tensor | np.ndarray):
         return as_tensor(obj)
+    if is_storage(obj):
+        return over_storage("asarray", obj, dtype)
     if hasattr(obj, "__dlpack__"):
         return from_dlpack(obj)
     if isinstance(obj, bytes | bytearray | memoryview | array.array):

@@ -16,6 +16,7 @@ from minitorch_backends.dispatch.grad_mode import is_grad_enabled
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS, memory_format
 from minitorch_backends.functions.creation import Options, zeros
+from minitorch_backends.functions.storages import TypedStorage, UntypedStorage, over_storage
 from minitorch_backends.functions.views import declare_in_place
 
 
@@ -156,12 +157,14 @@ def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: memory_for
 @method(complex=True)
 def set_(
     self: Tensor,
-    source: Tensor | None = None,
+    source: Tensor | UntypedStorage | TypedStorage | None = None,
     storage_offset: int = 0,
     size: Sequence[int] | None = None,
     stride: Sequence[int] | None = None,
 ) -> Tensor:
     """Share the storage of `source`, as it shows it or with the size and strides given. With none, become empty."""
+    if isinstance(source, UntypedStorage | TypedStorage):
+        source = over_storage("set_", source, self.dtype)
     source = self.new_zeros(0) if source is None else require_tensor("set_", "source", source)
     common_device("set_", self, source)
     if source.dtype != self.dtype:

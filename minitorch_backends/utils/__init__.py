@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from minitorch_backends.utils import data
 
 if TYPE_CHECKING:
-    from minitorch_backends.utils import checkpoint
+    from minitorch_backends.utils import checkpoint, dlpack
 
-__all__ = ["checkpoint", "data"]
+__all__ = ["checkpoint", "data", "dlpack"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
+    if name in __all__ or name == "_pytree":
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"{__name__} has no {name!r}. The names that it supports are in docs/supported.md.")
