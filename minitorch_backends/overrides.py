@@ -79,7 +79,7 @@ def handle_torch_function(
 
 
 def wrap_torch_function(dispatcher: Callable[..., Iterable[Any]]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A decorator that lets a function be overridden. `dispatcher` takes its arguments and returns the relevant ones."""
+    """A decorator that lets a function be overridden. `dispatcher` picks the relevant ones from its arguments."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

@@ -18,9 +18,12 @@ import minitorch_backends.functions.random
 import minitorch_backends.functions.reductions
 import minitorch_backends.functions.sparse.pattern
 import minitorch_backends.functions.sparse_tensors
+import minitorch_backends.functions.storages
 import numpy
 import typing
 
+TypedStorage = minitorch_backends.functions.storages.TypedStorage
+UntypedStorage = minitorch_backends.functions.storages.UntypedStorage
 def _foreach_abs(tensors: collections.abc.Sequence[minitorch_backends.core.tensor.Tensor], *args: typing.Any, **kwargs: typing.Any) -> typing.Any: """`abs` for each tensor of a list."""
 def _foreach_abs_(tensors: collections.abc.Sequence[minitorch_backends.core.tensor.Tensor], *args: typing.Any, **kwargs: typing.Any) -> typing.Any: """`abs_` for each tensor of a list."""
 def _foreach_acos(tensors: collections.abc.Sequence[minitorch_backends.core.tensor.Tensor], *args: typing.Any, **kwargs: typing.Any) -> typing.Any: """`acos` for each tensor of a list."""
@@ -361,6 +364,7 @@ def is_neg(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Fa
 def is_nonzero(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """The truth of the only element."""
 def is_same_size(input: minitorch_backends.core.tensor.Tensor, other: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether the shapes are equal."""
 def is_signed(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether the dtype has negative numbers."""
+def is_storage(obj: builtins.object, /) -> builtins.bool: """Whether `obj` is a storage."""
 def isclose(input: minitorch_backends.core.tensor.Tensor, other: minitorch_backends.core.tensor.Tensor, rtol: builtins.float = ..., atol: builtins.float = ..., equal_nan: builtins.bool = ..., *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Where `|input - other| <= atol + rtol * |other|`."""
 def isfinite(input: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which elements are neither infinite nor NaN."""
 def isin(elements: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, test_elements: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, assume_unique: builtins.bool = ..., invert: builtins.bool = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Which of `elements` are among `test_elements`. `assume_unique` is a promise that this has no need of."""

@@ -48,7 +48,7 @@ class Tensor(Methods):
     _tags: Tagged | None
     """The place in the graph, while `_value` is None."""
     _epoch: int
-    """Counts a base's recorded writes, and all before it has a storage. A view has the count at which it was last linked."""
+    """Counts a base's recorded writes, and all before it has a storage. A view has the count of when it was linked."""
     _viewed_without_grad: bool
     _grad: "Tensor | None"
     _watch: Watch | None

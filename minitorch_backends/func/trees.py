@@ -100,7 +100,9 @@ def matched(op: str, name: str, given: Any, tree: Any, prefix: bool = False) -> 
     if not fits:
         error = ValueError if prefix else RuntimeError
         raise error(f"{op}: {name} has {_outline(given)} where {_outline(tree)} is needed")
-    return [leaf for part, child in zip(parts, children, strict=True) for leaf in matched(op, name, part, child, prefix)]
+    return [
+        leaf for part, child in zip(parts, children, strict=True) for leaf in matched(op, name, part, child, prefix)
+    ]
 
 
 def _outline(tree: Any) -> str:

@@ -1,4 +1,4 @@
-"""`__torch_function__`: the router that offers calls to modes, subclasses of `Tensor` and other classes that have one."""
+"""`__torch_function__`: the router that offers calls to modes, subclasses of `Tensor` and other such classes."""
 
 import sys
 import threading
@@ -110,7 +110,9 @@ def _as_shown(call: Call) -> Callable[..., Any]:
     """What an override gets as `func`. For an attribute that is the `__get__` or `__set__` of its descriptor."""
     member = vars(Tensor).get(call.name.removesuffix("="))
     if isinstance(member, property) and call.function in (member.fget, member.fset):
-        return member.__get__ if call.function is member.fget else member.__set__ if call.args[1:] else member.__delete__
+        return (
+            member.__get__ if call.function is member.fget else member.__set__ if call.args[1:] else member.__delete__
+        )
     method = _METHOD_OF_OPERATOR.get(call.name)
     return call.function if method is None else getattr(Tensor, method)
 
@@ -142,9 +144,9 @@ def _public_calls_that_hold_one(frame: FrameType | None) -> int:
 
 def _wake(value: Any) -> None:
     # An inner call lets its error through, so that the call that starts again is the one that the user made.
-    if _route not in routing.routers and overriders([value], depth=4):
-        if _public_calls_that_hold_one(sys._getframe()) < 2:
-            switch_on()
+    is_first = _route not in routing.routers and overriders([value], depth=4)
+    if is_first and _public_calls_that_hold_one(sys._getframe()) < 2:
+        switch_on()
 
 
 routing.wakers.append(_wake)

@@ -39,7 +39,7 @@ def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) 
 
 def _refuse_dispatch(cls: type, *args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError(
-        f"{cls.__name__}: __torch_dispatch__ is not supported. Use __torch_function__, or wrap a backend to see its ops."
+        f"{cls.__name__}: __torch_dispatch__ is not supported. Use __torch_function__, or wrap a backend."
     )
 
 
@@ -94,7 +94,7 @@ def _offered_query(cls: type[Tensor], name: str) -> Any:
     return property(query) if is_attribute else query
 
 
-def _prepare_subclass(cls: Any, **kwargs: Any) -> None:
+def _prepare_subclass(cls: Any, /, **kwargs: Any) -> None:
     super(Tensor, cls).__init_subclass__(**kwargs)
     if cls.__module__.startswith(_PACKAGE):
         # Functions of a parameter or a buffer give plain tensors.

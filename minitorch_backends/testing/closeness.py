@@ -97,6 +97,8 @@ def _leaf_fault(actual: Any, expected: Any, rules: _Rules) -> str | None:
     numbers = _as_number(actual), _as_number(expected)
     if None not in numbers and isinstance(numbers[0], bool) == isinstance(numbers[1], bool):
         kinds = [next(kind for cls, kind in _NUMBERS.items() if isinstance(number, cls)) for number in numbers]
+        if "dtype" in rules.attributes and kinds[0] is not kinds[1]:
+            return f"The (d)types do not match: {type(numbers[0])} != {type(numbers[1])}."
         return _value_fault(np.array(numbers[0]), np.array(numbers[1]), kinds, rules)
     related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
     if not (related if rules.allow_subclasses else type(actual) is type(expected)) or not (
@@ -140,11 +142,17 @@ def assert_close(
     check_stride: bool = False,
     msg: str | Callable[[str], str] | None = None,
 ) -> None:
-    """Assert that `|actual - expected| <= atol + rtol * |expected|`, for tensors, arrays, numbers and their containers."""
+    """Assert that `|actual - expected| <= atol + rtol * |expected|`, for tensors, arrays, numbers and nests of them."""
     __tracebackhide__ = True
     if (rtol is None) != (atol is None):
         raise ValueError("assert_close: give both rtol and atol, or neither")
-    checks = {"shape": True, "layout": check_layout, "stride": check_stride, "device": check_device, "dtype": check_dtype}
+    checks = {
+        "shape": True,
+        "layout": check_layout,
+        "stride": check_stride,
+        "device": check_device,
+        "dtype": check_dtype,
+    }
     rules = _Rules(allow_subclasses, rtol, atol, equal_nan, [name for name, wanted in checks.items() if wanted])
     for fault in _faults(actual, expected, rules, ""):
         raise AssertionError(fault if msg is None else msg if isinstance(msg, str) else msg(fault))
@@ -156,7 +164,14 @@ def _bounds(dtype: dtypes.dtype, low: float | None, high: float | None) -> tuple
     info: Any = None if dtype is dtypes.bool else dtypes.finfo(dtype) if inexact else dtypes.iinfo(dtype)
     least, most = (0, 2) if info is None else (info.min, info.max + (not inexact and dtype is not dtypes.int64))
     low, high = max(-9, least) if low is None else low, min(10 - inexact, most) if high is None else high
-    if math.isnan(low) or math.isnan(high) or low > high or (low == high and not inexact) or high < least or low >= most:
+    if (
+        math.isnan(low)
+        or math.isnan(high)
+        or low > high
+        or (low == high and not inexact)
+        or high < least
+        or low >= most
+    ):
         raise ValueError(f"make_tensor: there is no {dtype} value from low={low} up to high={high}")
     return max(low, least), min(high, most)
 

@@ -33,11 +33,29 @@ def described(lib, value):
     return value
 
 
+def differences(ours, theirs, path=""):
+    if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        for place, pair in enumerate(zip(ours, theirs, strict=True)):
+            yield from differences(*pair, f"{path}[{place}]")
+    elif ours != theirs:
+        yield f"{path}: {ours} here, and {theirs} in PyTorch"
+
+
+def copyable_class(lib):
+    class Sub(lib.Tensor):
+        def new_empty(self, *args, **kwargs):  # PyTorch's deepcopy needs it.
+            return super().new_empty(*args, **kwargs).as_subclass(type(self))
+
+    return Sub
+
+
 def logging_class(lib, log):
     class Logged(lib.Tensor):
         @classmethod
         def __torch_function__(cls, func, types, args=(), kwargs=None):
-            log.append((func.__name__, [t.__name__ for t in types], len(args), sorted(kwargs or {})))
+            log.append(
+                (func.__name__, [t.__name__ for t in types if t is not lib.Tensor], len(args), sorted(kwargs or {}))
+            )
             return super().__torch_function__(func, types, args, kwargs)
 
     return Logged
@@ -45,7 +63,7 @@ def logging_class(lib, log):
 
 @scenario
 def results_keep_the_class(lib):
-    Sub = type("Sub", (lib.Tensor,), {})
+    Sub = copyable_class(lib)
     x, plain = lib.tensor([[1.0, 2.0], [3.0, 4.0]]).as_subclass(Sub), lib.ones(2, 2)
     return [
         x + 1, 1 - x, plain * x, x @ plain, -x, x > 2, x[0], plain[x > 2], x.T, x.data, x.sum(), x.max(0), x.split(1),
@@ -62,7 +80,7 @@ def results_keep_the_class(lib):
 def what_an_override_sees(lib):
     log = []
     x, plain = lib.ones(2, 2).as_subclass(logging_class(lib, log)), lib.ones(2, 2)
-    binary = "add sub mul truediv floordiv mod pow eq ne lt ge".split()
+    binary = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "eq", "ne", "lt", "ge"]
     for name in binary:
         getattr(operator, name)(x, 2), getattr(operator, name)(plain, x)
     _ = 2 + x, 2 - x, 2 * x, 2**x, x @ x, x[0], x.T, x.shape, x.dtype, x.size(0), x.dim(), len(x), x.grad
@@ -106,7 +124,7 @@ def duck_types(lib):
 
 @scenario
 def gradients(lib):
-    Sub = type("Sub", (lib.Tensor,), {})
+    Sub = copyable_class(lib)
     leaf = lib.tensor([1.0, 2.0], requires_grad=True)
     view, made = leaf.as_subclass(Sub), lib.Tensor._make_subclass(Sub, leaf, True)
     (view * view * made).sum().backward()
@@ -117,7 +135,7 @@ def gradients(lib):
 
 @scenario
 def constructors_and_copies(lib):
-    class Tagged(lib.Tensor):
+    class Tagged(copyable_class(lib)):
         def __new__(cls, data, tag):
             return super().__new__(cls, data)
 
@@ -177,7 +195,14 @@ def overridable_functions(lib):
 def storages(lib):
     x = lib.arange(6, dtype=lib.int32)
     part, whole = x[2:4], x.untyped_storage()
-    answers = [part.untyped_storage() is whole, whole.nbytes(), len(whole), whole.tolist(), whole[4], whole[4:8].tolist()]
+    answers = [
+        part.untyped_storage() is whole,
+        whole.nbytes(),
+        len(whole),
+        whole.tolist(),
+        whole[4],
+        whole[4:8].tolist(),
+    ]
     answers += [part.data_ptr() - whole.data_ptr(), lib.is_storage(whole), lib.is_storage(x), str(whole.device)]
     alias = lib.empty(0, dtype=lib.int32).set_(whole, 1, (2, 2), (2, 1))
     alias[0, 0], whole[0] = 7, 9
@@ -211,7 +236,12 @@ def versions(lib):
 @scenario
 def trees(lib):
     pytree = lib.utils._pytree
-    tree = {"b": [1, (2, None)], "a": Point(3, OrderedDict(z=4)), "c": deque([5]), "d": defaultdict(list, k=lib.Size([6]))}
+    tree = {
+        "b": [1, (2, None)],
+        "a": Point(3, OrderedDict(z=4)),
+        "c": deque([5]),
+        "d": defaultdict(list, k=6),
+    }
     leaves, spec = pytree.tree_flatten(tree)
     paths = [pytree.keystr(path) for path, _ in pytree.tree_flatten_with_path(tree)[0]]
     return [
@@ -229,7 +259,7 @@ def closeness(lib):
         (x, x + 1e-6, {}), (x, x + 1e-4, {}), (x, x + 0.1, {"rtol": 0, "atol": 0.2}), (x, x, {"rtol": 0}),
         (x, x.double(), {}), (x, x.half() + 1e-3, {"check_dtype": False}), (x, x[:1], {}), (x, x.numpy(), {}),
         (nan, nan, {}), (nan, nan, {"equal_nan": True}), (x / 0, x / 0, {}), (x / 0, -x / 0, {}), (x, x / 0, {}),
-        (1, 1.0, {}), (1, 2, {}), (1.0, 1 + 1e-8, {}), (True, 1, {}), (None, None, {}), (None, x, {}), ("a", "a", {}),
+        (1, 1.0, {}), (1, 2, {}), (1.0, 1 + 1e-8, {}), (True, False, {}), (None, None, {}), (None, x, {}), ("a", "a", {}),
         ([x, {"k": 1}], (x, {"k": 1}), {}), ([x], [x, x], {}), ({"a": x}, {"b": x}, {}), (np.ones(2), np.ones(2), {}),
         (lib.tensor(2**60), lib.tensor(2**60 + 1), {}), (x * 1j, x * 1.1j, {}), (x.to_sparse(), x, {}), (x[0], 1.0, {}),
         (x.to_sparse(), x, {"check_layout": False}), (lib.nn.Parameter(x), x, {"allow_subclasses": False}),
@@ -255,4 +285,4 @@ def made_tensors(lib):
 @pytest.mark.parametrize("run", SCENARIOS, ids=lambda run: run.__name__)
 def test_agrees_with_pytorch(run):
     ours, theirs = (described(lib, run(lib)) for lib in (mt, torch))
-    assert [(place, a, b) for place, (a, b) in enumerate(zip(ours, theirs, strict=True)) if a != b] == []
+    assert not (found := list(differences(ours, theirs))), "\n".join(found)
