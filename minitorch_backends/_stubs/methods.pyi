@@ -16,6 +16,7 @@ import minitorch_backends.functions.linalg.results
 import minitorch_backends.functions.random
 import minitorch_backends.functions.reductions
 import minitorch_backends.functions.sparse.pattern
+import minitorch_backends.functions.storages
 import minitorch_backends.tape.graph
 import numpy
 import typing
@@ -96,7 +97,9 @@ class Methods:
     def __xor__(self, other: typing.Any) -> minitorch_backends.core.tensor.Tensor: ...
     def _indices(self) -> minitorch_backends.core.tensor.Tensor: """The indices that the tensor was made with, for the layout that has these."""
     def _nnz(self) -> builtins.int: """How many entries are stored, in each matrix of a compressed batch."""
+    def _typed_storage(self) -> minitorch_backends.functions.storages.TypedStorage: """As `untyped_storage`, in elements of this tensor's dtype."""
     def _values(self) -> minitorch_backends.core.tensor.Tensor: """The values of any COO tensor, outside the graph."""
+    _version: builtins.int
     def abs(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The absolute value."""
     def abs_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The absolute value."""
     def absolute(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The absolute value."""
@@ -149,6 +152,7 @@ class Methods:
     def as_strided(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> minitorch_backends.core.tensor.Tensor: """A view of the storage of `input`. One that shows an element twice refuses writes."""
     def as_strided_(self, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> minitorch_backends.core.tensor.Tensor: """A view of the storage of `input`. One that shows an element twice refuses writes."""
     def as_strided_scatter(self, src: minitorch_backends.core.tensor.Tensor, size: collections.abc.Sequence[builtins.int], stride: collections.abc.Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> minitorch_backends.core.tensor.Tensor: """A copy, with `src` written where `as_strided` would read."""
+    def as_subclass(self, cls: builtins.type[minitorch_backends.core.tensor.Tensor]) -> typing.Any: """A view of this tensor that is an instance of `cls`. It stays in the graph."""
     def asin(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The inverse sine."""
     def asin_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """The inverse sine."""
     def asinh(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The inverse of `sinh`."""
@@ -555,7 +559,7 @@ class Methods:
     def scatter_reduce_(self, dim: builtins.int, index: minitorch_backends.core.tensor.Tensor, src: minitorch_backends.core.tensor.Tensor, reduce: builtins.str, *, include_self: builtins.bool = ...) -> minitorch_backends.core.tensor.Tensor: """A copy in which each place that `scatter` would write has the 'sum', 'prod', 'mean', 'amax' or 'amin' of all."""
     def select(self, dim: builtins.int, index: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """One position along a dimension, which is dropped."""
     def select_scatter(self, src: minitorch_backends.core.tensor.Tensor, dim: builtins.int, index: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """A copy with `src` where `select` would read."""
-    def set_(self, source: minitorch_backends.core.tensor.Tensor | None = ..., storage_offset: builtins.int = ..., size: collections.abc.Sequence[builtins.int] | None = ..., stride: collections.abc.Sequence[builtins.int] | None = ...) -> minitorch_backends.core.tensor.Tensor: """Share the storage of `source`, as it shows it or with the size and strides given. With none, become empty."""
+    def set_(self, source: minitorch_backends.core.tensor.Tensor | minitorch_backends.functions.storages.UntypedStorage | minitorch_backends.functions.storages.TypedStorage | None = ..., storage_offset: builtins.int = ..., size: collections.abc.Sequence[builtins.int] | None = ..., stride: collections.abc.Sequence[builtins.int] | None = ...) -> minitorch_backends.core.tensor.Tensor: """Share the storage of `source`, as it shows it or with the size and strides given. With none, become empty."""
     def sgn(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input / abs(input)`, and 0 at 0."""
     def sgn_(self) -> minitorch_backends.core.tensor.Tensor: """`input / abs(input)`, and 0 at 0."""
     def short(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
@@ -587,6 +591,7 @@ class Methods:
     def squeeze_(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., *more: builtins.int) -> minitorch_backends.core.tensor.Tensor: """Drop the dimensions of size 1, or those among `dim`."""
     def std(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The root of `var`."""
     def stft(self, n_fft: builtins.int, hop_length: builtins.int | None = ..., win_length: builtins.int | None = ..., window: minitorch_backends.core.tensor.Tensor | None = ..., center: builtins.bool = ..., pad_mode: builtins.str = ..., normalized: builtins.bool = ..., onesided: builtins.bool | None = ..., return_complex: builtins.bool | None = ..., align_to_window: builtins.bool | None = ...) -> minitorch_backends.core.tensor.Tensor: """The Fourier transforms of overlapping frames of `[batch?, time]`, as `[batch?, frequency, frame]`."""
+    def storage(self) -> minitorch_backends.functions.storages.TypedStorage: """As `untyped_storage`, in elements of this tensor's dtype."""
     def sub(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, alpha: builtins.float | minitorch_backends.core.tensor.Tensor = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input - alpha * other`."""
     def sub_(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, alpha: builtins.float | minitorch_backends.core.tensor.Tensor = ...) -> minitorch_backends.core.tensor.Tensor: """`input - alpha * other`."""
     def subtract(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, alpha: builtins.float | minitorch_backends.core.tensor.Tensor = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input - alpha * other`."""
@@ -641,6 +646,7 @@ class Methods:
     def unsafe_split_with_sizes(self, split_sizes: collections.abc.Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[minitorch_backends.core.tensor.Tensor, ...]: """Pieces of the sizes listed."""
     def unsqueeze(self, dim: builtins.int, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """Insert a dimension of size 1."""
     def unsqueeze_(self, dim: builtins.int) -> minitorch_backends.core.tensor.Tensor: """Insert a dimension of size 1."""
+    def untyped_storage(self) -> minitorch_backends.functions.storages.UntypedStorage: """The memory that this tensor shares with its views. They all give the same object."""
     def values(self) -> minitorch_backends.core.tensor.Tensor: """A view of the stored values. A COO tensor must be coalesced."""
     def var(self, dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ..., out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The sum of squared deviations over the count less `correction`, which is 1 unless `unbiased` is false."""
     def vdot(self, other: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The inner product of two vectors, of which the first is conjugated."""

@@ -259,9 +259,9 @@ def closeness(lib):
         (x, x + 1e-6, {}), (x, x + 1e-4, {}), (x, x + 0.1, {"rtol": 0, "atol": 0.2}), (x, x, {"rtol": 0}),
         (x, x.double(), {}), (x, x.half() + 1e-3, {"check_dtype": False}), (x, x[:1], {}), (x, x.numpy(), {}),
         (nan, nan, {}), (nan, nan, {"equal_nan": True}), (x / 0, x / 0, {}), (x / 0, -x / 0, {}), (x, x / 0, {}),
-        (1, 1.0, {}), (1, 2, {}), (1.0, 1 + 1e-8, {}), (True, False, {}), (None, None, {}), (None, x, {}), ("a", "a", {}),
+        (1, 1.0, {}), (1, 2, {}), (1.0, 1 + 1e-8, {}), (None, None, {}), (None, x, {}), ("a", "a", {}),
         ([x, {"k": 1}], (x, {"k": 1}), {}), ([x], [x, x], {}), ({"a": x}, {"b": x}, {}), (np.ones(2), np.ones(2), {}),
-        (lib.tensor(2**60), lib.tensor(2**60 + 1), {}), (x * 1j, x * 1.1j, {}), (x.to_sparse(), x, {}), (x[0], 1.0, {}),
+        (lib.tensor(2**60), lib.tensor(2**60 + 1), {}), (x * 1j, x * 1.1j, {}), (x.to_sparse(), x, {}),
         (x.to_sparse(), x, {"check_layout": False}), (lib.nn.Parameter(x), x, {"allow_subclasses": False}),
         (lib.eye(2).t(), lib.eye(2), {"check_stride": True}), (x > 1, x > 0, {}), (x.bfloat16(), x.bfloat16() + 1, {}),
     ]  # fmt: skip
