@@ -43,3 +43,28 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+class Output:
+    """The end of a file that is only added to, so that a pipe serves too."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._written = file, 0
+
+    def write(self, data: bytes | memoryview) -> int:
+        """Write all of `data`. An unbuffered file may take only part of what it is given."""
+        rest = memoryview(data)
+        while rest:
+            taken = self._file.write(rest)
+            rest = rest[len(rest) if taken is None else taken :]
+        self._written += len(data)
+        return len(data)
+
+    def tell(self) -> int:
+        """How many bytes have been written."""
+        return self._written
+
+    def flush(self) -> None:
+        """Pass on what the file has buffered."""
+        if hasattr(self._file, "flush"):
+            self._file.flush()

@@ -1,129 +1,191 @@
-"""Reading a pickle as data. The `pickle` module trusts the sizes in its input, so the opcodes are run here."""
+"""Reading a pickle as data. Its opcodes are run here, into a description of the value: nothing is looked up or called.
+
+The `pickle` module would do both, and it trusts the sizes in its input.
+"""
 
 import pickletools
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import IO, Any
 
-from minitorch_backends.serialization.reading import FileFormatError, parsing, quoted
+from minitorch_backends.serialization.reading import FileFormatError, parsing
 
 MAX_STEPS = 4_000_000
-_MAX_KEY_LENGTH = 100
+_MAX_KEY_PARTS = 100
 
 _LITERALS = {
-    "INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT", "UNICODE", "BINUNICODE", "BINUNICODE8",
-    "SHORT_BINUNICODE", "BINSTRING", "SHORT_BINSTRING", "BINBYTES", "BINBYTES8", "SHORT_BINBYTES",
+    "INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "UNICODE", "BINUNICODE",
+    "BINUNICODE8", "SHORT_BINUNICODE", "BINBYTES", "BINBYTES8", "SHORT_BINBYTES", "BYTEARRAY8",
 }  # fmt: skip
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _EMPTY: dict[str, Callable[[], Any]] = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
-_SCALARS = (type(None), bool, int, float, str, bytes)
+# Protocol 2 spells names as Python 2 did.
+_OLD_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+_OLD_BUILTINS = {"xrange": "range", "unicode": "str", "long": "int"}
 
 
-def plain_key(key: Any) -> Any:
-    """A key of a dict or a set. Hashing nested tuples can take any amount of time and stack."""
-    parts = key if type(key) is tuple and len(key) <= _MAX_KEY_LENGTH else (key,)
-    if not all(type(part) in _SCALARS for part in parts):
-        raise FileFormatError("the pickle has a key that is not a number, a string or a tuple of those")
-    return key
+@dataclass(frozen=True)
+class Name:
+    """A class, a function or a constant that a pickle refers to."""
+
+    module: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.module}.{self.name}"
 
 
-def _size(value: Any, levels: int) -> int:
-    """How many items a call may read in `value`, down to those of a tensor's shape among a nested call's arguments."""
-    if not isinstance(value, Sized):
-        return 0
-    if levels == 1 or not isinstance(value, tuple | list):
-        return len(value)
-    total = len(value)
-    for part in value:
-        if (total := total + _size(part, levels - 1)) > MAX_STEPS:
-            break
-    return total
+@dataclass(eq=False)
+class Call:
+    """A value that a pickle wants made, and then filled."""
+
+    function: Name
+    arguments: tuple[Any, ...]
+    keywords: dict[Any, Any] | None = None
+    """None for a call of the function, and a dict for one of a class's `__new__`."""
+    state: Any = None
+    items: list[Any] = field(default_factory=list)
+    pairs: list[tuple[Any, Any]] = field(default_factory=list)
 
 
-def read_pickle(file: IO[bytes], names: Mapping[str, Any], persistent: Callable[[Any], Any]) -> Any:
-    """The next pickle in `file`, which may refer to `names` alone. `persistent` looks up its outside references."""
-    machine = _Machine(names, persistent)
-    with parsing("the pickle"):
-        for opcode, argument, _ in pickletools.genops(file):
-            machine.run(opcode.name, argument)
-        [result] = machine.stack
-    return result
+@dataclass(eq=False)
+class Outside:
+    """A reference to something that lies outside the pickle."""
+
+    reference: Any
 
 
-class _Machine:
-    def __init__(self, names: Mapping[str, Any], persistent: Callable[[Any], Any]) -> None:
-        self._names, self._persistent = names, persistent
-        self.stack: list[Any] = []
+def key_parts(key: Any) -> list[Any]:
+    """What hashing a key of a dict or a set visits. Nested tuples could make that take any amount of time and stack."""
+    parts = [key]
+    for part in parts:
+        if type(part) in (tuple, frozenset):
+            if len(parts) + len(part) > _MAX_KEY_PARTS + 1:
+                raise FileFormatError(f"the pickle has a key that is not short: it has over {_MAX_KEY_PARTS} parts")
+            parts.extend(part)
+    return parts
+
+
+def _key(key: Any) -> Any:
+    return key_parts(key)[0]
+
+
+class _Bounded:
+    """A file that allocates no more than its size, whatever length it is asked for."""
+
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        self._file, self._size, self.readline = file, size, file.readline
+
+    def read(self, count: int) -> bytes:
+        return self._file.read(min(count, self._size))
+
+
+class Pickle:
+    """The next pickle in a file of `size` bytes. If `limited`, reading it may take `MAX_STEPS`."""
+
+    def __init__(self, file: IO[bytes], size: int, limited: bool = True, encoding: str = "latin1") -> None:
+        self.names: set[Name] = set()
+        self.outside: list[Outside] = []
+        self.size, self._encoding = size, encoding
+        self._stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
-        self._steps = 0
+        source: Any = _Bounded(file, size)
+        with parsing("the pickle"):
+            for step, (opcode, argument, _) in enumerate(pickletools.genops(source)):
+                if limited and step >= MAX_STEPS:
+                    raise FileFormatError(
+                        f"a pickle may take {MAX_STEPS} steps to read, and this one takes more. "
+                        "weights_only=False lifts the limit."
+                    )
+                self._run(opcode.name, argument)
+            [self.root] = self._stack
+        self._memo.clear()
 
     def _take(self, count: int | None = None) -> list[Any]:
         """Remove the last `count` values, or those since the last mark."""
-        start = self._marks.pop() if count is None else len(self.stack) - count
+        start = self._marks.pop() if count is None else len(self._stack) - count
         if start < 0:
             raise ValueError("an opcode has too few values")
-        values, self.stack[start:] = self.stack[start:], []
+        values, self._stack[start:] = self._stack[start:], []
         return values
 
-    def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            raise FileFormatError(f"a pickle may take {MAX_STEPS} steps to read, and this one takes more")
+    def _name(self, module: Any, name: Any) -> Name:
+        if type(module) is not str or type(name) is not str:
+            raise ValueError("a name is not text")
+        module = _OLD_MODULES.get(module, module)
+        self.names.add(result := Name(module, _OLD_BUILTINS.get(name, name) if module == "builtins" else name))
+        return result
 
-    def _named(self, module: Any, name: Any) -> Any:
-        if (full_name := ".".join((module, name))) not in self._names:
-            raise FileFormatError(
-                f"the pickle names {quoted(full_name)}, which is not a tensor or a plain container. Code is never run "
-                "from a file. In PyTorch, save a state_dict() of tensors and plain values."
-            )
-        return self._names[full_name]
+    def _call(self, function: Any, arguments: Any, keywords: Any = None) -> Call | Name:
+        if type(function) is not Name or type(arguments) is not tuple or type(keywords) not in (dict, type(None)):
+            raise ValueError("something is called that is not a name, or without a tuple of arguments")
+        if function == Name("builtins", "getattr") and list(map(type, arguments)) == [Name, str]:
+            # This is how protocol 2 spells a name inside a class.
+            if len(name := f"{arguments[0].name}.{arguments[1]}") > 1000:
+                raise ValueError("a name is too long")
+            return self._name(arguments[0].module, name)
+        return Call(function, arguments, keywords)
 
-    def run(self, opcode: str, argument: Any) -> None:
-        self._spend(1)
-        stack = self.stack
+    def _run(self, opcode: str, argument: Any) -> None:
+        stack = self._stack
         match opcode:
             case _ if opcode in _LITERALS:
                 stack.append(argument)
-            case _ if opcode in _CONSTANTS:
-                stack.append(_CONSTANTS[opcode])
-            case _ if opcode in _EMPTY:
-                stack.append(_EMPTY[opcode]())
             case "PUT" | "BINPUT" | "LONG_BINPUT" | "MEMOIZE":
                 self._memo[len(self._memo) if argument is None else argument] = stack[-1]
             case "GET" | "BINGET" | "LONG_BINGET":
                 stack.append(self._memo[argument])
+            case _ if opcode in _CONSTANTS:
+                stack.append(_CONSTANTS[opcode])
+            case _ if opcode in _EMPTY:
+                stack.append(_EMPTY[opcode]())
             case "MARK":
                 self._marks.append(len(stack))
             case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
                 stack.append(tuple(self._take(None if opcode == "TUPLE" else int(opcode[-1]))))
             case "APPEND" | "APPENDS":
                 items = self._take(1 if opcode == "APPEND" else None)
-                list.extend(stack[-1], items)
+                list.extend(stack[-1].items if type(stack[-1]) is Call else stack[-1], items)
             case "SETITEM" | "SETITEMS":
                 items = self._take(2 if opcode == "SETITEM" else None)
-                if not isinstance(stack[-1], dict):
-                    raise ValueError("items are set in something that is not a dict")
-                for key, value in zip(items[::2], items[1::2], strict=True):
-                    stack[-1][plain_key(key)] = value
+                pairs = zip(map(_key, items[::2]), items[1::2], strict=True)
+                if type(stack[-1]) is Call:
+                    stack[-1].pairs.extend(pairs)
+                else:
+                    dict.update(stack[-1], pairs)
             case "ADDITEMS":
                 items = self._take()
-                set.update(stack[-1], map(plain_key, items))
+                set.update(stack[-1], map(_key, items))
+            case "FROZENSET":
+                stack.append(Call(Name("builtins", "frozenset"), (self._take(),)))
+            case "BINSTRING" | "SHORT_BINSTRING":
+                raw = argument.encode("latin1")
+                stack.append(raw if self._encoding == "bytes" else raw.decode(self._encoding))
             case "GLOBAL":
-                stack.append(self._named(*argument.split(" ")))
+                stack.append(self._name(*argument.split(" ")))
             case "STACK_GLOBAL":
-                stack.append(self._named(*self._take(2)))
+                stack.append(self._name(*self._take(2)))
             case "REDUCE":
-                # The only callables that a pickle can get hold of are those in `names`.
-                function, arguments = self._take(2)
-                self._spend(_size(arguments, 3))
-                stack.append(function(*arguments))
+                stack.append(self._call(*self._take(2)))
+            case "NEWOBJ" | "NEWOBJ_EX":
+                stack.append(self._call(*(self._take(3) if opcode == "NEWOBJ_EX" else [*self._take(2), {}])))
             case "BUILD":
-                # A state dict has one attribute, with the versions of PyTorch's modules, which mean nothing here.
-                if not isinstance(self._take(1)[0], dict) or not isinstance(stack[-1], dict):
-                    raise ValueError("attributes are set on something that is not a dict")
+                [state] = self._take(1)
+                if type(stack[-1]) is not Call or stack[-1].state is not None:
+                    raise ValueError("state is set twice, or on something that the pickle did not make")
+                stack[-1].state = state
             case "BINPERSID":
-                stack.append(self._persistent(stack.pop()))
+                reference = stack.pop()
+                # The older format gives the class of a module in this way, with its source.
+                if type(reference) is tuple and reference[0] == "module" and type(reference[1]) is Name:
+                    stack.append(reference[1])
+                else:
+                    self.outside.append(Outside(reference))
+                    stack.append(self.outside[-1])
+            case "POP" | "POP_MARK":
+                self._take(1 if opcode == "POP" else None)
             case "PROTO" | "FRAME" | "STOP":
                 pass
             case _:
-                raise FileFormatError(f"the pickle uses {opcode}, which tensors and plain containers do not need")
+                raise FileFormatError(f"the pickle uses {opcode}, which torch.save does not write")

@@ -16,6 +16,7 @@ from minitorch_backends.core.devices import DeviceLike, backend_for
 from minitorch_backends.core.dtypes import FROM_NUMPY, PARTS
 from minitorch_backends.core.pairs import as_pairs, complex_tensor
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.nn import Parameter
 
 MAX_HEADER_BYTES = 32 << 20
 """For everything but the elements of tensors."""
@@ -43,13 +44,25 @@ def parsing(what: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except errors as error:
+        if getattr(error, "_from_the_program", False):
+            raise
         raise FileFormatError(f"{what} is damaged: {quoted(str(error))}") from None
+
+
+@contextlib.contextmanager
+def programs_code() -> Iterator[None]:
+    """Inside `parsing`, a block whose errors are no sign of damage."""
+    try:
+        yield
+    except Exception as error:
+        vars(error)["_from_the_program"] = True
+        raise
 
 
 def counts(what: str, values: Any) -> tuple[int, ...]:
     """Sizes, strides or offsets from a file."""
     if not isinstance(values, list | tuple) or len(values) > MAX_RANK:
-        raise FileFormatError(f"{what} must be a list of at most {MAX_RANK} integers, got {quoted(values)}")
+        raise FileFormatError(f"{what} must be a list of at most {MAX_RANK} integers")
     if not all(type(value) is int and 0 <= value <= MAX_ELEMENTS for value in values):
         raise FileFormatError(f"{what} must be integers from 0 to 2**48")
     return tuple(values)
@@ -110,8 +123,6 @@ def _tensor_on(where: DeviceLike, array: NDArray[Any]) -> Tensor:
 
 def leaf(tensor: Tensor, requires_grad: bool, is_parameter: bool) -> Tensor:
     """A loaded tensor as it was saved."""
-    from minitorch_backends.nn import Parameter
-
     if requires_grad and not tensor.is_floating_point() and not tensor.is_complex():
         raise FileFormatError(f"a tensor of dtype {tensor.dtype} is said to require gradients")
     return Parameter(tensor, requires_grad) if is_parameter else tensor.detach().requires_grad_(requires_grad)

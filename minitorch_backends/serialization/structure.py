@@ -1,6 +1,7 @@
 """Our format inside safetensors: nested values as JSON in the metadata, which docs/saving.md specifies."""
 
 import base64
+import io
 import json
 import math
 import zlib
@@ -17,6 +18,8 @@ from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.sparse.encoding import is_sparse, sparse_of
 from minitorch_backends.functions.sparse_tensors import layout, sparse_compressed_tensor, sparse_coo_tensor
+from minitorch_backends.nn import Parameter
+from minitorch_backends.serialization import pickling, pytorch
 from minitorch_backends.serialization.reading import (
     MAX_DEPTH,
     FileFormatError,
@@ -28,7 +31,9 @@ from minitorch_backends.serialization.reading import (
 )
 from minitorch_backends.serialization.safetensors import DTYPE_NAMES, DTYPES, METADATA
 
-VERSION = 1
+PLAIN, PICKLED = "1", "2"
+"""The versions of the format. The first is written whenever it can hold the value."""
+_PICKLE = "pickle"
 
 _VERSION_KEY, _STRUCTURE_KEY, _CHECKSUM_KEY = _KEYS = "minitorch.version", "minitorch.structure", "minitorch.crc32"
 # A subclass is saved as the first of these that it is.
@@ -39,12 +44,25 @@ _DTYPES = DTYPES | {"C128": dtypes.COMPLEX128}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
-def flatten(value: Any) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+class _NotPlain(Exception):
+    """A value needs a pickle."""
+
+
+def flatten(value: Any, protocol: int = 2) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
     """The arrays in `value` by name, and the metadata that says how to put it together again."""
     arrays: dict[str, NDArray[Any]] = {}
-    structure = json.dumps(_encoded(value, (), arrays), separators=(",", ":"))
+    try:
+        version, structure = PLAIN, json.dumps(_encoded(value, (), arrays), separators=(",", ":"))
+    except _NotPlain:
+        version = PICKLED
+    if version == PICKLED:
+        pickled, writer = pickling.pickled(value, protocol)
+        structure, arrays = _PICKLE, {_PICKLE: np.frombuffer(pickled, np.uint8)}
+        for storage in writer.storages:
+            elements = writer.elements(storage)
+            arrays[storage.key] = elements.view(dtypes.PARTS.get(elements.dtype, elements.dtype))
     # Hugging Face's loaders look for "format", and take "pt" to mean PyTorch's weight layouts.
-    ours = {_VERSION_KEY: str(VERSION), _STRUCTURE_KEY: structure, _CHECKSUM_KEY: _checksum(structure, arrays)}
+    ours = {_VERSION_KEY: version, _STRUCTURE_KEY: structure, _CHECKSUM_KEY: _checksum(structure, arrays)}
     return arrays, {"format": "pt"} | ours
 
 
@@ -85,8 +103,8 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]])
     if len(path) > MAX_DEPTH:
         raise ValueError(f"save: values may be nested {MAX_DEPTH} deep. This one is deeper, or contains itself.")
     if isinstance(value, Tensor):
-        from minitorch_backends.nn import Parameter
-
+        if value.is_meta:
+            raise _NotPlain
         if is_sparse(value):
             held = sparse_of(value)
             values = held.values.detach().reshape(*held.pattern.entry_shape, *held.values.shape[1:])
@@ -115,29 +133,48 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]])
         return {"dtype": _DTYPE_NAMES[value._numpy]}
     if isinstance(value, devices.device):
         return {"device": str(value)}
-    place = "".join(f"[{key!r}]" for key in path)
-    advice = "Save its state_dict()." if hasattr(value, "state_dict") else "Only tensors and plain values can be saved."
-    raise TypeError(f"save: obj{place} is of type {type(value).__name__}. {advice}")
+    raise _NotPlain
 
 
 def check_version(metadata: dict[str, str]) -> None:
     """Refuse a file of ours that this release cannot read."""
-    version = metadata.get(_VERSION_KEY, str(VERSION))
-    if version != str(VERSION):
+    version = metadata.get(_VERSION_KEY, PLAIN)
+    if version not in (PLAIN, PICKLED):
         raise FileFormatError(
-            f"the file has format version {quoted(version)}, and this release reads version {VERSION}. "
+            f"the file has format version {quoted(version)}, and this release reads up to version {PICKLED}. "
             "Upgrade minitorch-backends to read a newer one."
         )
     if 0 < len(missing := [key for key in _KEYS if key not in metadata]) < len(_KEYS):
         raise FileFormatError(f"the header is damaged: its metadata has no {missing[0]!r}")
 
 
+def has_pickle(metadata: dict[str, str]) -> bool:
+    """Whether a file is for `unpack`, and not for `unflatten`."""
+    return metadata.get(_VERSION_KEY) == PICKLED
+
+
+def _verify(arrays: dict[str, NDArray[Any]], metadata: dict[str, str]) -> None:
+    if _checksum(metadata[_STRUCTURE_KEY], arrays) != metadata[_CHECKSUM_KEY]:
+        raise FileFormatError("the file is damaged: its contents do not match its checksum")
+
+
+def unpack(
+    arrays: dict[str, NDArray[Any]], metadata: dict[str, str], size: int, options: pytorch.Options
+) -> pytorch.Contents:
+    """The pickle of a file that has one, with its storages."""
+    _verify(arrays, metadata)
+    with parsing("the structure"):
+        pickled = arrays.pop(_PICKLE).tobytes()
+    contents = pytorch.Contents(io.BytesIO(pickled), len(pickled), size, options)
+    contents.read = lambda storage: arrays[storage.key].reshape(-1).view(storage.dtype)
+    return contents
+
+
 def unflatten(arrays: dict[str, NDArray[Any]], metadata: dict[str, str], placement: Placement) -> Any:
     """What was saved, or the tensors by name if someone else wrote the file."""
     if _STRUCTURE_KEY not in metadata:
         return {name: placement.tensor(f"tensor {quoted(name)}", arrays.pop(name)) for name in list(arrays)}
-    if _checksum(metadata[_STRUCTURE_KEY], arrays) != metadata[_CHECKSUM_KEY]:
-        raise FileFormatError("the file is damaged: its contents do not match its checksum")
+    _verify(arrays, metadata)
     with parsing("the structure"):
         root = json.loads(metadata[_STRUCTURE_KEY])
     return _decoded(root, arrays, placement, 0)

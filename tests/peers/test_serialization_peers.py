@@ -49,17 +49,8 @@ def test_we_read_a_pytorch_checkpoint(options):
 
 
 @each_format
-@pytest.mark.parametrize(
-    "value",
-    [
-        torch.nn.Linear(1, 1),
-        argparse.Namespace(),
-        torch.ones(2).to_sparse(),
-        torch.ones(1, dtype=torch.complex64),
-        torch.ones(1)._neg_view(),
-    ],
-)
-def test_anything_but_dense_tensors_is_refused(value, options):
+@pytest.mark.parametrize("value", [torch.nn.Linear(1, 1), argparse.Namespace(), torch.ones(1, dtype=torch.uint16)])
+def test_objects_and_unknown_dtypes_are_refused(value, options):
     with pytest.raises(FileFormatError, match=r"the pickle names|not supported"):
         mt.load(io.BytesIO(written({"x": value}, options)))
 

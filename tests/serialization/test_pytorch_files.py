@@ -40,7 +40,7 @@ def test_views_of_one_storage():
     whole, tied, flat, turned = loaded(archive(b"(" + b"".join(views) + b"t"))
     whole[0, 1] = -1
     assert tied.tolist() == [[0, -1, 2], [3, 4, 5]]
-    assert flat.tolist() == [0, 1, 2, 3, 4, 5] and turned.tolist() == [[1, 4], [2, 5]]
+    assert flat.tolist() == [0, -1, 2, 3, 4, 5] and turned.tolist() == [[-1, 4], [2, 5]]
 
 
 def parameter_with(state):
@@ -69,7 +69,7 @@ def test_attributes_stay_with_their_tensor():
         *((parameter_with(literal({name: 1})), "reserved name") for name in ("_value", "sum", "__deepcopy__", 3)),
         (tensor_with(literal([1])), "must be a dict"),
         (tensor_with(b"}", b"ccollections\nOrderedDict\n"), "not a plain tensor"),
-        (b"ctorch\nTensor\n", "not a tensor or a plain value"),
+        (b"ctorch\nTensor\n)R", "not a tensor or a plain value|not supported"),
     ],
     ids=range(7),
 )
@@ -106,10 +106,10 @@ REFUSED = {
     "described in two ways": archive(b"(" + tensor((1,), (1,)) + tensor((1,), (1,), length=5) + b"t"),
     "compressed": archive(tensor((1,), (1,)), compression=zipfile.ZIP_DEFLATED),
     "pickle is damaged": archive(b"\x8e" + (1 << 40).to_bytes(8, "little")),
-    "contains itself": archive(b"]q\x00h\x00a"),
+    "nested 100 deep": archive(b")" + b"\x85" * 1000),
     "key that is not": archive(b"})" + b"\x85" * 1000 + b"Ns"),
-    "uses NEWOBJ": archive(b"ccollections\nOrderedDict\n)\x81"),
-    "not a tensor or a plain value": archive(b"ccollections\nOrderedDict\n"),
+    "uses EXT1": archive(b"\x82\x01"),
+    "not a tensor or a plain value": archive(b"cargparse\nNamespace\n"),
     "truncated": archive(tensor((1,), (1,)))[:-30],
 }
 

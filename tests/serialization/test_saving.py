@@ -169,7 +169,7 @@ REFUSED = {
     "appears twice": container(b'{"x":1,"x":2}'),
     "header is damaged": container({"x": 1}),
     "header is damaged.*decoding a JSON": container(b'{"x":' + b"[" * 100_000),
-    "version '2'.*Upgrade": container({"__metadata__": {"minitorch.version": "2"}}),
+    "version '3'.*Upgrade": container({"__metadata__": {"minitorch.version": "3"}}),
 }
 
 
@@ -212,7 +212,7 @@ def test_a_value_that_cannot_be_saved_leaves_the_old_file(tmp_path):
     mt.save("old", path := tmp_path / "file")
     (cycle := []).append(cycle)
     for value, error, message in (
-        ({"model": [mt.nn.Linear(1, 1)]}, TypeError, r"obj\['model'\]\[0\] is of type Linear. Save its state_dict"),
+        ({"model": [(x for x in ())]}, TypeError, "cannot pickle 'generator'"),
         (cycle, ValueError, "contains itself"),
         ("x" * (32 << 20), ValueError, "may take 33554432 bytes"),
     ):
