@@ -53,6 +53,8 @@ class World:
     def __init__(self, mpi: Any, timeout_seconds: float) -> None:
         self.mpi, self.timeout_seconds = mpi, timeout_seconds
         self.comm = mpi.COMM_WORLD.Dup()
+        self.quiet_comm = self.comm.Dup()
+        """For exchanges that are not announced."""
         self.host_comm = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
         self.rank: int = self.comm.Get_rank()
         self.size: int = self.comm.Get_size()

@@ -47,6 +47,7 @@ from minitorch_backends.nn.modules.batchnorm import (
     LazyBatchNorm1d,
     LazyBatchNorm2d,
     LazyBatchNorm3d,
+    SyncBatchNorm,
 )
 from minitorch_backends.nn.modules.channelshuffle import ChannelShuffle
 from minitorch_backends.nn.modules.container import (

@@ -6,11 +6,7 @@ from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.nn import init
 from minitorch_backends.nn.functional.multihead import Heads, Masks, attend
 from minitorch_backends.nn.modules.layer import Layer
-from minitorch_backends.nn.modules.linear import Linear
-
-
-class NonDynamicallyQuantizableLinear(Linear):
-    """A linear layer whose owner reads its parameters and never calls it, so that it cannot be replaced."""
+from minitorch_backends.nn.modules.linear import NonDynamicallyQuantizableLinear as NonDynamicallyQuantizableLinear
 
 
 class MultiheadAttention(Layer):

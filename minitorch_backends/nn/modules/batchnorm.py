@@ -9,6 +9,7 @@ from minitorch_backends.functions.creation import ones, tensor, zeros
 from minitorch_backends.nn import functional as F
 from minitorch_backends.nn.modules.layer import Layer, fill_neutral
 from minitorch_backends.nn.modules.lazy import LazyLayer
+from minitorch_backends.nn.modules.module import Module
 
 
 class _NormBase(Layer):
@@ -71,10 +72,15 @@ class _BatchNorm(_NormBase):
         if momentum is None:
             momentum = 0.0 if batches is None else 1 / (int(batches) + 1)
         from_batch = self.training or mean is None
-        out = F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
+        out = self._normalized(input, mean, variance, from_batch, momentum)
         if batches is not None:
             batches.add_(1)
         return out
+
+    def _normalized(
+        self, x: Tensor, mean: Tensor | None, var: Tensor | None, from_batch: bool, momentum: float
+    ) -> Tensor:
+        return F.batch_norm(x, mean, var, self.weight, self.bias, from_batch, momentum, self.eps)
 
 
 class _InstanceNorm(_NormBase):
@@ -115,6 +121,52 @@ class BatchNorm3d(_BatchNorm):
     """`functional.batch_norm` of `[N, C, D, H, W]`."""
 
     _ranks = (5, 5)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """A batch norm of `[N, C, ...]` that trains on the batches of all ranks in `process_group` together."""
+
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = True,
+        track_running_stats: bool = True, process_group: Any = None, device: DeviceLike = None,
+        dtype: dtypes.dtype | None = None, *, bias: bool = True,
+    ) -> None:  # fmt: skip
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if require_tensor("SyncBatchNorm", "input", input).ndim < 2 or not input.shape[1]:
+            raise ValueError(f"SyncBatchNorm: expected input of shape [N, C, ...], got {list(input.shape)}")
+
+    def _normalized(
+        self, x: Tensor, mean: Tensor | None, var: Tensor | None, from_batch: bool, momentum: float
+    ) -> Tensor:
+        # Imported here, so that other models load neither `distributed` nor all of autograd.
+        from minitorch_backends.distributed.group import current_world, is_initialized
+        from minitorch_backends.nn.modules.synchronized import batch_norm
+
+        if (
+            self.training
+            and is_initialized()
+            and (world := self.process_group or current_world("SyncBatchNorm")).size > 1
+        ):
+            return batch_norm(world, x, mean, var, self.weight, self.bias, momentum, self.eps)
+        return super()._normalized(x, mean, var, from_batch, momentum)
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """`module` with a `SyncBatchNorm` on the same tensors in place of every batch norm."""
+        result = module
+        if isinstance(module, _BatchNorm):
+            result = SyncBatchNorm(
+                module.num_features, module.eps, module.momentum, module.affine, module.track_running_stats,
+                process_group,
+            )  # fmt: skip
+            for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked", "training"):
+                setattr(result, name, getattr(module, name))
+        for name, child in list(module._modules.items()):
+            result.add_module(name, None if child is None else cls.convert_sync_batchnorm(child, process_group))
+        return result
 
 
 class InstanceNorm1d(_InstanceNorm):

@@ -41,8 +41,8 @@ _global_backward_hooks: Table = OrderedDict()
 _global_parameter_registration_hooks: Table = OrderedDict()
 _global_buffer_registration_hooks: Table = OrderedDict()
 _global_module_registration_hooks: Table = OrderedDict()
-ON_EVERY_CALL: dict[Any, bool] = {}
-"""The keys of all global forward and backward hooks, so that a call has one table to look at."""
+RARE_USES: set[str] = set()
+"""Which of compiling, backward pre-hooks and global hooks this process has used. Until then, no call looks for them."""
 
 _keys = itertools.count()
 
@@ -83,6 +83,8 @@ def empty_tables() -> dict[str, Any]:
 def bring_up_to_date(attributes: dict[str, Any]) -> None:
     """Give the `__dict__` of a module from an older pickle the tables that it lacks."""
     attributes.update({name: table for name, table in empty_tables().items() if name not in attributes})
+    if attributes["_backward_pre_hooks"]:
+        RARE_USES.add("backward pre-hooks")
     for name in ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks"):
         for key, hook in list(attributes[name].items()):
             if isinstance(hook, Hook):
@@ -114,6 +116,7 @@ def register_forward_hook(
 
 def register_full_backward_pre_hook(self: "Module", hook: Function, prepend: bool = False) -> RemovableHandle:
     """Call `hook(module, grad_output)` before the module's backward pass. It may return another `grad_output`."""
+    RARE_USES.add("backward pre-hooks")
     return Handle(self._backward_pre_hooks, hook, prepend)
 
 
@@ -133,29 +136,41 @@ def register_backward_hook(self: "Module", hook: Function) -> RemovableHandle:
 # Hooks on all modules, which run before a module's own
 
 
+def _on_every_call(table: Table, hook: Function, *marks: Table | None) -> RemovableHandle:
+    RARE_USES.add("global hooks")
+    return Handle(table, hook, False, *marks)
+
+
+def any_global() -> bool:
+    """Whether a hook watches the calls of all modules."""
+    return bool(
+        _global_forward_hooks or _global_forward_pre_hooks or _global_backward_hooks or _global_backward_pre_hooks
+    )
+
+
 def register_module_forward_pre_hook(hook: Function) -> RemovableHandle:
     """`Module.register_forward_pre_hook` for every module."""
-    return Handle(_global_forward_pre_hooks, hook, False, ON_EVERY_CALL)
+    return _on_every_call(_global_forward_pre_hooks, hook)
 
 
 def register_module_forward_hook(
     hook: Function, *, with_kwargs: bool = False, always_call: bool = False
 ) -> RemovableHandle:
     """`Module.register_forward_hook` for every module."""
-    return Handle(
-        _global_forward_hooks, hook, False, ON_EVERY_CALL, _global_forward_hooks_with_kwargs if with_kwargs else None,
+    return _on_every_call(
+        _global_forward_hooks, hook, _global_forward_hooks_with_kwargs if with_kwargs else None,
         _global_forward_hooks_always_called if always_call else None,
     )  # fmt: skip
 
 
 def register_module_full_backward_pre_hook(hook: Function) -> RemovableHandle:
     """`Module.register_full_backward_pre_hook` for every module."""
-    return Handle(_global_backward_pre_hooks, hook, False, ON_EVERY_CALL)
+    return _on_every_call(_global_backward_pre_hooks, hook)
 
 
 def register_module_full_backward_hook(hook: Function) -> RemovableHandle:
     """`Module.register_full_backward_hook` for every module."""
-    return Handle(_global_backward_hooks, hook, False, ON_EVERY_CALL)
+    return _on_every_call(_global_backward_hooks, hook)
 
 
 def register_module_backward_hook(hook: Function) -> RemovableHandle:

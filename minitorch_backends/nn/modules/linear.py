@@ -48,6 +48,10 @@ class Linear(Layer):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
+class NonDynamicallyQuantizableLinear(Linear):
+    """A linear layer whose owner reads its parameters and never calls it, so that it cannot be replaced."""
+
+
 class LazyLinear(LazyLayer, Linear):
     """A `Linear` that takes `in_features` from its first input."""
 

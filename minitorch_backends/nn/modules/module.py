@@ -14,7 +14,7 @@ from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.functions.creation import empty_like
 from minitorch_backends.nn.modules import hooks, state
 from minitorch_backends.nn.modules.hooks import *  # noqa: F403  (PyTorch has the global hooks in this module)
-from minitorch_backends.nn.modules.hooks import ON_EVERY_CALL
+from minitorch_backends.nn.modules.hooks import RARE_USES
 from minitorch_backends.nn.parameter import Buffer, Parameter, is_lazy
 
 _TABLES = ("_modules", "_parameters", "_buffers")
@@ -73,22 +73,20 @@ class Module:
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        own = self.__dict__  # subscripts cost less than attributes do in a class that has `__getattr__`
-        try:
-            special = (
-                own["_forward_hooks"] or own["_forward_pre_hooks"] or own["_backward_hooks"]
-                or own["_backward_pre_hooks"] or own["_compiled_call_impl"] or ON_EVERY_CALL
-            )  # fmt: skip
-        except KeyError:
-            special = True
-        if special:
+        if (
+            self._forward_hooks or self._forward_pre_hooks or self._backward_hooks
+            or (RARE_USES and (self._backward_pre_hooks or self._compiled_call_impl or hooks.any_global()))
+        ):  # fmt: skip
             return (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
-        return self.forward(*args, **kwargs) if kwargs else self.forward(*args)
+        if kwargs:
+            return self.forward(*args, **kwargs)
+        return self.forward(args[0]) if len(args) == 1 else self.forward(*args)  # Python inlines the first form
 
     _wrapped_call_impl, _call_impl = __call__, hooks.call
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Send this module's calls through `compile`, with these options. Copies and pickles of it are not compiled."""
+        RARE_USES.add("compile")
         self._compiled_call_impl = importlib.import_module("minitorch_backends").compile(
             self._call_impl, *args, **kwargs
         )

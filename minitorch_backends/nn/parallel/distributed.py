@@ -11,7 +11,7 @@ from minitorch_backends.dispatch.grad_mode import is_grad_enabled
 from minitorch_backends.distributed.collectives import gathered_objects
 from minitorch_backends.distributed.group import current_world
 from minitorch_backends.distributed.world import World
-from minitorch_backends.nn import Module
+from minitorch_backends.nn.modules.module import Module
 from minitorch_backends.nn.parallel.reducer import Reducer
 
 _NAME = "DistributedDataParallel"

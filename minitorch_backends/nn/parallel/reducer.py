@@ -6,7 +6,7 @@ from typing import Any
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.distributed.collectives import copy_from
 from minitorch_backends.distributed.world import CATCH_UP, Announcement, World
-from minitorch_backends.nn import Module
+from minitorch_backends.nn.modules.module import Module
 from minitorch_backends.nn.parallel.buckets import fill_buckets
 from minitorch_backends.tape.engine import after_backward
 

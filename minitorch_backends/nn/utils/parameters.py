@@ -27,16 +27,46 @@ def clip_grad_norm_(
 
     `foreach` chooses among PyTorch's implementations, and makes no difference to the result.
     """
-    grads, order = _gradients("clip_grad_norm_", parameters), float(norm_type)
-    if not grads:
+    listed = _listed("clip_grad_norm_", parameters)
+    grads = _gradients("clip_grad_norm_", listed)
+    total = _wide_norm("clip_grad_norm_", grads, norm_type, error_if_nonfinite)
+    clip_grads_with_norm_(listed, max_norm, total)
+    return _narrowed(total, grads)
+
+
+def _wide_norm(op: str, tensors: list[Tensor], norm_type: float | str, must_be_finite: bool) -> Tensor:
+    if not tensors:
         return tensor(0.0)
-    total = vector_norm(stack([vector_norm(widened(grad), order).to(grads[0].device) for grad in grads]), order)
-    if error_if_nonfinite and not total.isfinite():
-        raise RuntimeError(f"clip_grad_norm_: the gradients have a norm of {float(total)}, so they cannot be clipped")
-    scale = (float(max_norm) / (total + 1e-6)).clamp_max(1.0)
-    for grad in grads:
+    order = float(norm_type)
+    total = vector_norm(stack([vector_norm(widened(x), order).to(tensors[0].device) for x in tensors]), order)
+    if must_be_finite and not total.isfinite():
+        raise RuntimeError(f"{op}: the gradients have a norm of {float(total)}, so they cannot be clipped")
+    return total
+
+
+def _narrowed(total: Tensor, tensors: list[Tensor]) -> Tensor:
+    alike = len({x.dtype for x in tensors}) == 1 and not tensors[0].is_complex()
+    return total.to(tensors[0].dtype) if alike else total
+
+
+@no_grad()
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor], norm_type: float | str = 2.0, error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:  # fmt: skip
+    """The norm of all elements together. For `foreach`, see `clip_grad_norm_`."""
+    listed = _listed("get_total_norm", tensors)
+    return _narrowed(_wide_norm("get_total_norm", listed, norm_type, error_if_nonfinite), listed)
+
+
+@no_grad()
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """`clip_grad_norm_`, for gradients whose joint norm is known."""
+    scale = (float(max_norm) / (require_tensor("clip_grads_with_norm_", "total_norm", total_norm) + 1e-6)).clamp_max(1)
+    for grad in _gradients("clip_grads_with_norm_", parameters):
         grad.mul_(scale.to(grad.device))
-    return total.to(grads[0].dtype) if len({grad.dtype for grad in grads}) == 1 else total
 
 
 @no_grad()
