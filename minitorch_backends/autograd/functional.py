@@ -14,7 +14,7 @@ from minitorch_backends.dispatch.grad_mode import enable_grad, set_grad_enabled
 from minitorch_backends.functions.creation import arange, ones_like, zeros_like
 from minitorch_backends.functions.joining import stack
 
-__all__ = ["hessian", "jacobian", "jvp", "vjp"]
+__all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
 Tensors = Tensor | tuple[Tensor, ...]
 
@@ -141,6 +141,12 @@ def jacobian(
     return _jacobian("jacobian", func, inputs, create_graph, strict, vectorize, strategy)
 
 
+def _single(op: str, output: Any) -> Tensor:
+    if not isinstance(output, Tensor) or output.numel() != 1:
+        raise RuntimeError(f"{op}: the function must return a single tensor with one element")
+    return output
+
+
 def hessian(
     func: Callable[..., Any],
     inputs: Tensors,
@@ -152,10 +158,7 @@ def hessian(
     """The second derivatives of a function whose result has one element."""
 
     def number(*args: Tensor) -> Tensor:
-        output = func(*args)
-        if not isinstance(output, Tensor) or output.numel() != 1:
-            raise RuntimeError("hessian: the function must return a single tensor with one element")
-        return output.reshape(())
+        return _single("hessian", func(*args)).reshape(())
 
     def gradient(*args: Tensor) -> Any:
         given = shaped_like(inputs, args)
@@ -164,3 +167,39 @@ def hessian(
         return _jacobian("hessian", number, given, True, strict, False, "reverse-mode")
 
     return _jacobian("hessian", gradient, inputs, create_graph, strict, vectorize, outer_jacobian_strategy)
+
+
+def _gradient_of(op: str, func: Callable[..., Any], inputs: Tensors, strict: bool, outputs: list[Tensor]) -> Any:
+    """The gradient of a function with one number for its result. That result is added to `outputs`."""
+
+    def gradient(*variables: Tensor) -> Any:
+        outputs.append(output := _single(op, func(*variables)))
+        return shaped_like(inputs, _pull_back(op, [output], variables, [ones_like(output)], True, strict))
+
+    return gradient
+
+
+def vhp(
+    func: Callable[..., Any],
+    inputs: Tensors,
+    v: Tensors | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> tuple[Tensor, Any]:
+    """`func(*inputs)`, which has one element, and `v` times its Hessian."""
+    outputs: list[Tensor] = []
+    _, product = vjp(_gradient_of("vhp", func, inputs, strict, outputs), inputs, v, create_graph, strict)
+    return _finished(None, outputs, create_graph), product
+
+
+def hvp(
+    func: Callable[..., Any],
+    inputs: Tensors,
+    v: Tensors | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> tuple[Tensor, Any]:
+    """`func(*inputs)`, which has one element, and its Hessian times `v`. Where that is symmetric, `vhp` is quicker."""
+    outputs: list[Tensor] = []
+    _, product = jvp(_gradient_of("hvp", func, inputs, strict, outputs), inputs, v, create_graph, strict)
+    return _finished(None, outputs, create_graph), product

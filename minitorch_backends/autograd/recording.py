@@ -75,6 +75,10 @@ class CustomStep(Step):
             tag.node.device, self._selections[number] = kind.device, weakref.ref(tag.node)
         return dict(zip(values, tagged, strict=True))
 
+    def saved_devices(self) -> list[Backend[Any] | None]:
+        """Where each saved tensor is."""
+        return [None if kind is None else kind.device for kind, _ in self._saved]
+
     def _differentiable_kinds(self) -> list[_Kind]:
         return [kind.stored() for position in self._differentiable if (kind := self._outputs[position]) is not None]
 

@@ -1,9 +1,11 @@
 """`Variable`, from the time when a tensor could not hold a gradient itself."""
 
 import warnings
+from types import SimpleNamespace
 from typing import Any
 
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.tape.engine import after_backward
 
 
 class _MakesTensors(type):
@@ -13,6 +15,8 @@ class _MakesTensors(type):
 
 class Variable(metaclass=_MakesTensors):
     """Gives a new leaf that shares the memory of `data`. Every tensor counts as an instance."""
+
+    _execution_engine = SimpleNamespace(queue_callback=after_backward)
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False) -> Any:
         if volatile:

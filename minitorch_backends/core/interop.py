@@ -150,6 +150,6 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result._layout = None if layout_of(self) == layouts.dense(storage.box[0].shape) else self._layout
     memo[id(self)] = result
     vars(result).update(copy.deepcopy(vars(self), memo))
-    if type(self) is Tensor or not type(self).__module__.startswith("minitorch_backends."):
+    if all(cls.__name__ != "Parameter" for cls in type(self).__mro__):
         result._grad = copy.deepcopy(self._grad, memo)
     return result.requires_grad_(self.requires_grad)

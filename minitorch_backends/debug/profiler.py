@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from minitorch_backends.backend import Backend, Decorator, Op
 from minitorch_backends.debug.compare import describe
 from minitorch_backends.debug.text import text_table
-from minitorch_backends.dispatch.stack import watching
+from minitorch_backends.dispatch.stack import current_stack, watching
 
 MAX_EVENTS = 1_000_000
 """A trace holds the first this many calls. The totals count them all."""
@@ -55,6 +55,7 @@ class Profile:
     def __init__(self) -> None:
         self._totals: dict[str, OpTotal] = {}
         self._events: list[_Event] = []
+        self._labels: list[_Event] = []
         self._start = time.perf_counter()
         self._lock = threading.Lock()
 
@@ -98,9 +99,9 @@ class Profile:
                 "dur": round(event.seconds * 1e6, 3),
                 "args": {"inputs": ", ".join(map(describe, event.inputs)), "bytes": event.bytes},
             }
-            for event in self._events
+            for event in (*self._events, *self._labels)
         ]
-        left_out = sum(total.calls for total in self._totals.values()) - len(events)
+        left_out = sum(total.calls for total in self._totals.values()) - len(self._events)
         trace = {"traceEvents": events, "otherData": {"version": 1, "calls_left_out": left_out}}
         Path(path).write_text(json.dumps(trace), encoding="utf-8")
 
@@ -151,3 +152,17 @@ def profile() -> Iterator[Profile]:
     record = Profile()
     with watching(functools.partial(_ProfileBackend, record)):
         yield record
+
+
+@contextlib.contextmanager
+def record_function(name: str, args: str | None = None) -> Iterator[None]:
+    """Label a block or a function in the trace of each `profile` that is running. `args` is a further note."""
+    start, label = time.perf_counter(), name if args is None else f"{name} ({args})"
+    try:
+        yield
+    finally:
+        for watcher in current_stack().layers.watchers:
+            if isinstance(watcher, functools.partial) and watcher.func is _ProfileBackend:
+                event = _Event(label, "label", threading.get_native_id(), start, time.perf_counter() - start, 0, ())
+                if len(labels := watcher.args[0]._labels) < MAX_EVENTS:
+                    labels.append(event)

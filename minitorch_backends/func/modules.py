@@ -106,3 +106,14 @@ def stack_module_state(models: Sequence["Module"]) -> tuple[dict[str, Tensor], d
         return found
 
     return stacked([dict(m.named_parameters()) for m in models]), stacked([dict(m.named_buffers()) for m in models])
+
+
+def replace_all_batch_norm_modules_(root: "Module") -> "Module":
+    """Make every batch norm in `root` drop its running statistics, which a transform could not update."""
+    for module in root.modules():
+        # By name, since `nn` imports this package.
+        if any(cls.__name__ == "_BatchNorm" for cls in type(module).__mro__) and module.track_running_stats:
+            for name in ("running_mean", "running_var", "num_batches_tracked"):
+                setattr(module, name, None)
+            module.track_running_stats = False
+    return root

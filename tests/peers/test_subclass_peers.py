@@ -8,7 +8,7 @@ from collections import OrderedDict, defaultdict, deque, namedtuple
 import numpy as np
 import pytest
 
-import minitorch_backends as mt
+from tests.peers.scenarios import compare, outcome
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("torch.utils._pytree")
@@ -16,29 +16,6 @@ pytest.importorskip("torch.utils._pytree")
 SCENARIOS = []
 scenario = lambda function: SCENARIOS.append(function) or function
 Point = namedtuple("Point", "x y")
-
-
-def outcome(function, *args, **kwargs):
-    try:
-        return function(*args, **kwargs)
-    except (AssertionError, TypeError, ValueError, RuntimeError) as error:
-        return next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
-
-
-def described(lib, value):
-    if isinstance(value, lib.Tensor):
-        return type(value).__name__, value.tolist(), value.requires_grad
-    if isinstance(value, tuple | list):
-        return [described(lib, part) for part in value]
-    return value
-
-
-def differences(ours, theirs, path=""):
-    if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
-        for place, pair in enumerate(zip(ours, theirs, strict=True)):
-            yield from differences(*pair, f"{path}[{place}]")
-    elif ours != theirs:
-        yield f"{path}: {ours} here, and {theirs} in PyTorch"
 
 
 def copyable_class(lib):
@@ -284,5 +261,4 @@ def made_tensors(lib):
 @pytest.mark.filterwarnings("ignore:TypedStorage")
 @pytest.mark.parametrize("run", SCENARIOS, ids=lambda run: run.__name__)
 def test_agrees_with_pytorch(run):
-    ours, theirs = (described(lib, run(lib)) for lib in (mt, torch))
-    assert not (found := list(differences(ours, theirs))), "\n".join(found)
+    compare(run, torch)

@@ -239,8 +239,8 @@ def test_refusals_and_no_grad():
     x = mt.ones(2, requires_grad=True)
     with pytest.raises(ValueError, match="segments must be from 1 to 6"):
         checkpoint_sequential(block(), 7, x)
-    with pytest.raises(NotImplementedError, match="context_fn"):
-        checkpoint(mt.sin, x, context_fn=object())
+    with pytest.raises(NotImplementedError, match="debug"):
+        checkpoint(mt.sin, x, debug=True)
     with mt.no_grad():
         assert not checkpoint(mt.sin, x).requires_grad
 

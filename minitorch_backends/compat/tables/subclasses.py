@@ -15,5 +15,5 @@ same_as("storage", "", "TypedStorage UntypedStorage")
 same_as("types", "", Storage="UntypedStorage")
 raises(
     "utils.checkpoint", "a policy chooses among the ops of PyTorch's dispatcher",
-    "SelectiveCheckpointContext create_selective_checkpoint_contexts",
+    "CheckpointPolicy SelectiveCheckpointContext create_selective_checkpoint_contexts",
 )  # fmt: skip

@@ -3,7 +3,7 @@ from common import normal, seed_weights
 from safetensors import safe_open
 from safetensors import torch as files
 
-DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64".split()
+DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64", "complex64"]
 
 
 def refusal(function, *args):

@@ -23,8 +23,9 @@ def job_fresh_models(folder):
     fixed = {"img_size": 64}
     models = {
         "test_vit": fixed, "test_vit3": fixed, "test_resnet": {}, "test_convnext": {}, "test_efficientnet": {},
-        "test_efficientnet_evos": {}, "test_byobnet": {}, "test_nfnet": {}, "test_mambaout": {}, "mobilenetv4_conv_small": {},
-        "mobilevit_xxs": {}, "edgenext_xx_small": {}, "ghostnet_050": {}, "pvt_v2_b0": {}, "xcit_nano_12_p16_224": fixed,
+        "test_efficientnet_evos": {}, "test_byobnet": {}, "test_nfnet": {}, "test_mambaout": {}, "mobilevit_xxs": {},
+        "mobilenetv4_conv_small": {}, "edgenext_xx_small": {}, "ghostnet_050": {}, "pvt_v2_b0": {},
+        "xcit_nano_12_p16_224": fixed,
         "eva02_tiny_patch14_224": {"img_size": 56, "depth": 2}, "coat_lite_tiny": fixed, "regnety_002": {},
         "swin_tiny_patch4_window7_224": {**fixed, "embed_dim": 12, "depths": (2, 2), "num_heads": (2, 2)},
     }  # fmt: skip
