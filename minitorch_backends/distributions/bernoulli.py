@@ -9,7 +9,11 @@ from minitorch_backends import Tensor
 from minitorch_backends.distributions import constraints
 from minitorch_backends.distributions.distribution import ByProbsOrLogits, ExponentialFamily
 from minitorch_backends.distributions.gamma import log_standard_gamma
-from minitorch_backends.distributions.utils import broadcast_all, softplus
+from minitorch_backends.distributions.utils import as_parameters, softplus, times_log
+
+
+def _log_probs_of(logits: Tensor) -> tuple[Tensor, Tensor]:
+    return -softplus(logits), -softplus(-logits)
 
 
 class Coin(ByProbsOrLogits):
@@ -24,18 +28,32 @@ class Coin(ByProbsOrLogits):
         validate_args: bool | None = None,
     ) -> None:
         name, given = self._take(probs, logits)
-        (vars(self)[name],) = broadcast_all(given)
+        (vars(self)[name],) = as_parameters(given)
         super().__init__(vars(self)[name].shape, validate_args=validate_args)
 
     def _log_probs(self) -> tuple[Tensor, Tensor]:
         """Of failure and of success."""
-        return -softplus(self.logits), -softplus(-self.logits)
+        return _log_probs_of(self.logits)
 
     def _log_chance(self, failures: Any, successes: Any) -> Tensor:
         """Of one sequence of tosses. What never happens in it counts for nothing, even if it is impossible."""
-        lowest = mt.finfo(self.logits.dtype).min
-        of_failure, of_success = (x.clamp_min(lowest) for x in self._log_probs())
-        return of_failure * failures + of_success * successes
+        of_failure, of_success = self._log_probs()
+        return times_log(failures, of_failure) + times_log(successes, of_success)
+
+
+class _Tossed(Coin):
+    """Counts of many tosses, which multiply any error in the logarithm of a probability. So that is in float64."""
+
+    def _log_probs(self) -> tuple[Tensor, Tensor]:
+        given = self._param.double()
+        if self._is_logits:
+            return _log_probs_of(given)
+        # As with `logits`, what is impossible counts as just very unlikely.
+        eps = mt.finfo(self._param.dtype).eps
+        return (-given.masked_fill(given == 1, 1 - eps)).log1p(), given.masked_fill(given == 0, eps).log()
+
+    def _rounded(self, result: Tensor, value: Any = 0) -> Tensor:
+        return result.to(mt.result_type(self._param, value))
 
 
 class Bernoulli(Coin, ExponentialFamily):
@@ -60,7 +78,7 @@ class Bernoulli(Coin, ExponentialFamily):
         return self._enumerated(self._param.new_tensor([0, 1]), expand)
 
 
-class Geometric(Coin):
+class Geometric(_Tossed):
     """The number of failures before the first success."""
 
     support = constraints.nonnegative_integer
@@ -85,17 +103,17 @@ class Geometric(Coin):
 
     def log_prob(self, value: Tensor) -> Tensor:
         if self._is_logits:
-            return self._log_chance(self._checked(value), 1)
+            return self._rounded(self._log_chance(self._checked(value), 1), value)
         return (
             self._checked(value) * (-self.probs).masked_fill((self.probs == 1) & (value == 0), 0).log1p()
             + self.probs.log()
         )
 
     def entropy(self) -> Tensor:
-        return -self._log_chance(1 - self.probs, self.probs) / self.probs
+        return self._rounded(-self._log_chance(1 - self.probs, self.probs) / self.probs)
 
 
-class _Counted(Coin):
+class _Counted(_Tossed):
     def __init__(
         self,
         total_count: Tensor | float,
@@ -104,15 +122,13 @@ class _Counted(Coin):
         validate_args: bool | None = None,
     ) -> None:
         name, given = self._take(probs, logits)
-        given, count = broadcast_all(given, total_count)
+        given, count = as_parameters(given, total_count)
         self.total_count = count.to(given.dtype)
         super().__init__(**{name: given}, validate_args=validate_args)
 
 
-def log_choose(n: Tensor, k: Tensor) -> Tensor:
-    """The logarithm of a binomial coefficient. Its terms cancel, so they are in float64."""
-    wide_n, wide_k = n.double(), k.double()
-    return ((wide_n + 1).lgamma() - (wide_k + 1).lgamma() - (wide_n - wide_k + 1).lgamma()).to(n.dtype)
+def _log_choose(n: Tensor, k: Tensor) -> Tensor:
+    return (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
 
 
 class Binomial(_Counted):
@@ -142,7 +158,8 @@ class Binomial(_Counted):
         return mt.binomial(self.total_count.detach().expand(shape), self.probs.detach().expand(shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return log_choose(self.total_count, self._checked(value)) + self._log_chance(self.total_count - value, value)
+        n, k = self.total_count.double(), self._checked(value).double()
+        return self._rounded(_log_choose(n, k) + self._log_chance(n - k, k), value)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         if (count := int(self.total_count.max())) != self.total_count.min():
@@ -151,7 +168,7 @@ class Binomial(_Counted):
 
     def entropy(self) -> Tensor:
         log_probs = self.log_prob(self.enumerate_support(False))
-        return -(log_probs.exp() * log_probs).sum(0)
+        return -times_log(log_probs.exp(), log_probs).sum(0)
 
 
 class NegativeBinomial(_Counted):
@@ -173,8 +190,8 @@ class NegativeBinomial(_Counted):
         return mt.poisson(rate).to(count.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        tosses = (self.total_count + self._checked(value)).masked_fill((self.total_count + value) == 0, 1)
-        return log_choose(tosses - 1, value) + self._log_chance(self.total_count, value)
+        n, k = self.total_count.double(), self._checked(value).double()
+        return self._rounded(_log_choose((n + k).masked_fill(n + k == 0, 1) - 1, k) + self._log_chance(n, k), value)
 
 
 class Poisson(ExponentialFamily):
@@ -184,7 +201,7 @@ class Poisson(ExponentialFamily):
     arg_constraints = {"rate": constraints.nonnegative}
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        (self.rate,) = broadcast_all(rate)
+        (self.rate,) = as_parameters(rate)
         super().__init__(self.rate.shape, validate_args=validate_args)
 
     mean = variance = property(lambda self: self.rate)
@@ -194,7 +211,8 @@ class Poisson(ExponentialFamily):
         return mt.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return mt.xlogy(self._checked(value), self.rate) - self.rate - (value + 1).lgamma()
+        count = mt.as_tensor(self._checked(value), device=self.rate.device)
+        return mt.xlogy(count, self.rate) - self.rate - (count + 1).lgamma()
 
     def entropy(self) -> Tensor:
         self._lacks("entropy")

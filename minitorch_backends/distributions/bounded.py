@@ -9,7 +9,7 @@ from minitorch_backends import Tensor
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.distributions import constraints
 from minitorch_backends.distributions.distribution import ByProbsOrLogits, Distribution, ExponentialFamily
-from minitorch_backends.distributions.utils import broadcast_all, clamp_probs
+from minitorch_backends.distributions.utils import as_parameters, clamp_probs
 
 
 class Uniform(Distribution):
@@ -18,7 +18,7 @@ class Uniform(Distribution):
     has_rsample = True
 
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
-        self.low, self.high = broadcast_all(low, high)
+        self.low, self.high = as_parameters(low, high)
         super().__init__(self.low.shape, validate_args=validate_args)
 
     arg_constraints = property(
@@ -55,7 +55,7 @@ class Exponential(ExponentialFamily):
     arg_constraints = {"rate": constraints.positive}
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        (self.rate,) = broadcast_all(rate)
+        (self.rate,) = as_parameters(rate)
         super().__init__(self.rate.shape, validate_args=validate_args)
 
     mean = stddev = property(lambda self: 1 / self.rate)
@@ -82,7 +82,9 @@ def _over(function: Callable[[Tensor], Tensor], curve: float, x: Tensor, factor:
     """`function(factor * x) / factor`, for one that starts as `y + curve * y**2`, down to a factor of 0."""
     tiny = factor.abs() < 1e-9
     safe = factor.masked_fill(tiny, 1)
-    return mt.where(tiny, x + curve * factor * x.square(), function(safe * x.masked_fill(tiny, 0)) / safe)
+    return mt.where(
+        tiny, x + curve * factor * x.masked_fill(x.isinf(), 0).square(), function(safe * x.masked_fill(tiny, 0)) / safe
+    )
 
 
 class GeneralizedPareto(Distribution):
@@ -98,7 +100,7 @@ class GeneralizedPareto(Distribution):
         concentration: Tensor | float,
         validate_args: bool | None = None,
     ) -> None:
-        self.loc, self.scale, self.concentration = broadcast_all(loc, scale, concentration)
+        self.loc, self.scale, self.concentration = as_parameters(loc, scale, concentration)
         super().__init__(self.loc.shape, validate_args=validate_args)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
@@ -152,7 +154,7 @@ class ContinuousBernoulli(ByProbsOrLogits, ExponentialFamily):
         validate_args: bool | None = None,
     ) -> None:
         name, given = self._take(probs, logits)
-        setattr(self, name, *broadcast_all(given))
+        setattr(self, name, *as_parameters(given))
         self._lims = lims
         super().__init__(self.param_shape, validate_args=validate_args)
         if name == "probs":
@@ -211,7 +213,7 @@ class VonMises(Distribution):
     arg_constraints: Any = {"loc": constraints.real, "concentration": constraints.positive}
 
     def __init__(self, loc: Tensor | float, concentration: Tensor | float, validate_args: bool | None = None) -> None:
-        self.loc, self.concentration = broadcast_all(loc, concentration)
+        self.loc, self.concentration = as_parameters(loc, concentration)
         super().__init__(self.loc.shape, validate_args=validate_args)
 
     mean = mode = property(lambda self: self.loc)
@@ -220,16 +222,17 @@ class VonMises(Distribution):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         # Best and Fisher's rejection from a wrapped Cauchy distribution (1979).
         kappa = self.concentration.detach().double().expand(self._extended_shape(sample_shape))
-        reach = (1 + (1 + 4 * kappa.square()).sqrt()) / (2 * kappa)
-        cosine, done = mt.full_like(kappa, math.nan), ~(kappa > 0) | kappa.isinf()
+        # Cosines are kept as their distance from 1, which a huge concentration would round away.
+        excess = (1 + 1 / ((1 + 4 * kappa.square()).sqrt() + 2 * kappa)) / (2 * kappa)
+        drop, done = mt.full_like(kappa, math.nan), ~(kappa > 0) | kappa.isinf()
         while not holds_everywhere(done):
             turn = (math.pi * mt.rand_like(kappa)).cos()
-            proposed = (1 + reach * turn) / (reach + turn)
-            gap = kappa * (reach - proposed)
-            accepted = (gap / mt.rand_like(kappa)).log() + 1 >= gap
-            cosine, done = mt.where(done, cosine, proposed), done | accepted
-        angle = mt.where(mt.rand_like(kappa) < 0.5, -1, 1) * cosine.clamp(-1, 1).acos() + self.loc.detach()
-        return ((angle + math.pi) % math.tau - math.pi).to(self.loc.dtype)
+            proposed = (1 - turn) / (1 + (1 + turn) / excess)
+            gap = kappa * (excess + proposed)
+            accepted = ~((gap / mt.rand_like(kappa)).log() + 1 < gap)
+            drop, done = mt.where(done, drop, proposed), done | accepted
+        angle = mt.where(mt.rand_like(kappa) < 0.5, -2, 2) * (drop / 2).sqrt().clamp_max(1).asin() + self.loc.detach()
+        return (angle - math.tau * (angle / math.tau).round()).to(self.loc.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
         depth = -2 * self.concentration * ((self._checked(value) - self.loc) / 2).sin().square()

@@ -10,6 +10,7 @@ from minitorch_backends.core.tensor import require_tensor
 from minitorch_backends.distributions import constraints
 from minitorch_backends.distributions.bernoulli import Binomial
 from minitorch_backends.distributions.distribution import ByProbsOrLogits, Distribution
+from minitorch_backends.distributions.utils import as_parameters, times_log
 
 _ARGUMENTS = {"probs": constraints.simplex, "logits": constraints.real_vector}
 
@@ -24,7 +25,7 @@ class Categorical(ByProbsOrLogits):
     def __init__(
         self, probs: Tensor | None = None, logits: Tensor | None = None, validate_args: bool | None = None
     ) -> None:
-        given = require_tensor("Categorical", *self._take(probs, logits))
+        (given,) = as_parameters(require_tensor("Categorical", *self._take(probs, logits)))
         if not given.ndim:
             raise ValueError("Categorical: probs or logits must have at least one dimension")
         if probs is None:
@@ -52,8 +53,7 @@ class Categorical(ByProbsOrLogits):
         return self.logits.expand((*shape, -1)).gather(-1, value.long().expand(shape).unsqueeze(-1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
-        # A masked choice has a logit of minus infinity. It must add 0, and so must its gradient.
-        return -(self.logits.masked_fill(self.logits == -math.inf, 0) * self.probs).sum(-1)
+        return -times_log(self.probs, self.logits).sum(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._enumerated(mt.arange(self._num_events, device=self._param.device), expand)
@@ -139,8 +139,8 @@ class Multinomial(OverChoices):
         return counts.scatter_add(-1, choices, counts.new_ones(choices.shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        logits = mt.where((self._checked(value) == 0) & (self.logits == -math.inf), 0, self.logits)
-        return (value.sum(-1) + 1).lgamma() + (logits * value - (value + 1).lgamma()).sum(-1)
+        each = times_log(self._checked(value), self.logits) - (value + 1).lgamma()
+        return (value.sum(-1) + 1).lgamma() + each.sum(-1)
 
     def entropy(self) -> Tensor:
         each = Binomial(self.total_count, self.probs, validate_args=False)

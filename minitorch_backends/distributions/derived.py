@@ -21,7 +21,7 @@ from minitorch_backends.distributions.transforms import (
     SigmoidTransform,
     StickBreakingTransform,
 )
-from minitorch_backends.distributions.utils import broadcast_all, euler_constant, log_beta, softplus
+from minitorch_backends.distributions.utils import as_parameters, euler_constant, lazy_property, log_beta, softplus
 
 _LOCATED = {"loc": constraints.real, "scale": constraints.positive}
 
@@ -71,7 +71,7 @@ class _Half(TransformedDistribution):
     mode = property(lambda self: mt.zeros_like(self.scale))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        x = self._checked(mt.as_tensor(value, self.scale.dtype, self.scale.device))
+        x = self._checked(as_parameters(value, self.scale)[0])
         return mt.where(x >= 0, self.base_dist.log_prob(x) + math.log(2), -math.inf)
 
     def cdf(self, value: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ class Gumbel(TransformedDistribution):
     support, arg_constraints = constraints.real, _LOCATED
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast_all(loc, scale)
+        self.loc, self.scale = as_parameters(loc, scale)
         steps = [ExpTransform().inv, AffineTransform(self.loc, -self.scale)]
         super().__init__(Exponential(mt.ones_like(self.loc), False), steps, validate_args)
 
@@ -147,7 +147,18 @@ class InverseGamma(TransformedDistribution):
         return alpha + self.rate.log() + alpha.lgamma() - (1 + alpha) * alpha.digamma()
 
 
-class Kumaraswamy(TransformedDistribution):
+class _ByMoments(TransformedDistribution):
+    def _moment(self, order: int) -> Tensor:
+        """The mean of a power, in float64, since the variance is a difference of two."""
+        raise NotImplementedError
+
+    mean = property(lambda self: self._moment(1).to(self.base_dist.mean.dtype))
+    variance = property(
+        lambda self: (self._moment(2) - self._moment(1).square()).clamp_min(0).to(self.base_dist.mean.dtype)
+    )
+
+
+class Kumaraswamy(_ByMoments):
     """Like `Beta`, but with the simple distribution function `1 - (1 - x ** concentration1) ** concentration0`."""
 
     support = constraints.unit_interval
@@ -156,15 +167,13 @@ class Kumaraswamy(TransformedDistribution):
     def __init__(
         self, concentration1: Tensor | float, concentration0: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self.concentration1, self.concentration0 = a, b = broadcast_all(concentration1, concentration0)
+        self.concentration1, self.concentration0 = a, b = as_parameters(concentration1, concentration0)
         steps = [PowerTransform(1 / b), AffineTransform(1.0, -1.0), PowerTransform(1 / a)]
         super().__init__(Uniform(mt.zeros_like(a), 1, False), steps, validate_args)
 
     def _moment(self, order: int) -> Tensor:
-        return self.concentration0 * log_beta(1 + order / self.concentration1, self.concentration0).exp()
-
-    mean = property(lambda self: self._moment(1))
-    variance = property(lambda self: self._moment(2) - self._moment(1).square())
+        a, b = self.concentration1.double(), self.concentration0.double()
+        return b * log_beta(1 + order / a, b).exp()
 
     @property
     def mode(self) -> Tensor:
@@ -186,7 +195,7 @@ class Pareto(TransformedDistribution):
     arg_constraints = {"alpha": constraints.positive, "scale": constraints.positive}
 
     def __init__(self, scale: Tensor | float, alpha: Tensor | float, validate_args: bool | None = None) -> None:
-        self.scale, self.alpha = broadcast_all(scale, alpha)
+        self.scale, self.alpha = as_parameters(scale, alpha)
         super().__init__(
             Exponential(self.alpha, False), [ExpTransform(), AffineTransform(0, self.scale)], validate_args
         )
@@ -206,23 +215,26 @@ class Pareto(TransformedDistribution):
         return (self.scale / self.alpha).log() + 1 + 1 / self.alpha
 
 
-class Weibull(TransformedDistribution):
+class Weibull(_ByMoments):
     """Waiting times at a rate that is a power of the time."""
 
     support = constraints.positive
     arg_constraints = {"scale": constraints.positive, "concentration": constraints.positive}
 
     def __init__(self, scale: Tensor | float, concentration: Tensor | float, validate_args: bool | None = None) -> None:
-        self.scale, self.concentration = broadcast_all(scale, concentration)
-        steps = [PowerTransform(1 / self.concentration), AffineTransform(0, self.scale)]
+        self.scale, self.concentration = as_parameters(scale, concentration)
+        steps = [PowerTransform(self.concentration_reciprocal), AffineTransform(0, self.scale)]
         super().__init__(Exponential(mt.ones_like(self.scale), False), steps, validate_args)
 
     def _moment(self, order: int) -> Tensor:
-        return self.scale**order * (1 + order / self.concentration).lgamma().exp()
+        return self.scale.double() ** order * (1 + order / self.concentration.double()).lgamma().exp()
 
-    mean = property(lambda self: self._moment(1))
     mode = property(lambda self: self.scale * (1 - 1 / self.concentration) ** (1 / self.concentration))
-    variance = property(lambda self: self._moment(2) - self._moment(1).square())
+
+    @lazy_property
+    def concentration_reciprocal(self) -> Tensor:
+        """The power that turns an exponential draw into one of these."""
+        return 1 / self.concentration
 
     def entropy(self) -> Tensor:
         return euler_constant * (1 - 1 / self.concentration) + (self.scale / self.concentration).log() + 1

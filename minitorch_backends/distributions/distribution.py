@@ -13,6 +13,16 @@ from minitorch_backends.distributions.utils import lazy_property, logits_to_prob
 __all__ = ["Distribution", "ExponentialFamily"]
 
 
+class _Lacking:
+    """Raises when it is read. Unlike a property, it lets a subclass store an attribute of its name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else instance._lacks(self._name)
+
+
 class Distribution:
     """A batch of independent distributions. `validate_args=False` skips the checks, which wait for the device."""
 
@@ -125,10 +135,7 @@ class Distribution:
         variance: Any
         stddev: Any
     else:
-        support = property(lambda self: self._lacks("support"), doc="The set in which its draws lie.")
-        mean = property(lambda self: self._lacks("mean"), doc="The mean.")
-        mode = property(lambda self: self._lacks("mode"), doc="The likeliest value.")
-        variance = property(lambda self: self._lacks("variance"), doc="The variance.")
+        support, mean, mode, variance = _Lacking(), _Lacking(), _Lacking(), _Lacking()
         stddev = property(lambda self: self.variance.sqrt(), doc="The standard deviation.")
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -186,8 +193,8 @@ class Distribution:
 class ExponentialFamily(Distribution):
     """Its entropy and divergences follow from its natural parameters and the logarithm of its normalizer."""
 
-    _natural_params: Any = property(lambda self: self._lacks("_natural_params"))
-    _mean_carrier_measure: Any = property(lambda self: self._lacks("_mean_carrier_measure"))
+    _natural_params: Any = _Lacking()
+    _mean_carrier_measure: Any = _Lacking()
 
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
         self._lacks("_log_normalizer")

@@ -10,7 +10,7 @@ from minitorch_backends.autograd.function import Function
 from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.distributions import constraints
 from minitorch_backends.distributions.distribution import Distribution, ExponentialFamily
-from minitorch_backends.distributions.utils import broadcast_all, log_beta
+from minitorch_backends.distributions.utils import as_parameters, log_beta, softplus
 
 # Below this logarithm of a draw, the first term of the distribution function's series is all of it in float64.
 _SERIES_BELOW = -40.0
@@ -83,7 +83,7 @@ class Gamma(ExponentialFamily):
     _PARAMETERS = ("concentration", "rate")
 
     def __init__(self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None) -> None:
-        self.concentration, self.rate = broadcast_all(concentration, rate)
+        self.concentration, self.rate = as_parameters(concentration, rate)
         super().__init__(self.rate.shape, validate_args=validate_args)
 
     mean = property(lambda self: self.concentration / self.rate)
@@ -125,7 +125,7 @@ class FisherSnedecor(Distribution):
     arg_constraints = {"df1": constraints.positive, "df2": constraints.positive}
 
     def __init__(self, df1: Tensor | float, df2: Tensor | float, validate_args: bool | None = None) -> None:
-        self.df1, self.df2 = broadcast_all(df1, df2)
+        self.df1, self.df2 = as_parameters(df1, df2)
         super().__init__(self.df1.shape, validate_args=validate_args)
 
     mean = property(lambda self: self.df2 / (self.df2 - 2).masked_fill(self.df2 <= 2, math.nan))
@@ -142,8 +142,9 @@ class FisherSnedecor(Distribution):
         return _inside((above - below).exp(), self.df1.dtype, mt.finfo(self.df1.dtype).max)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        a, b, scaled = self.df1 / 2, self.df2 / 2, self._checked(value) * self.df1 / self.df2
-        return a * scaled.log() - (a + b) * scaled.log1p() - value.log() - log_beta(a, b)
+        a, b, log_value = self.df1 / 2, self.df2 / 2, self._checked(value).log()
+        log_odds = log_value + (a / b).log()
+        return -a * softplus(-log_odds) - b * softplus(log_odds) - log_value - log_beta(a, b)
 
 
 class Dirichlet(ExponentialFamily):
@@ -156,7 +157,7 @@ class Dirichlet(ExponentialFamily):
     def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:
         if not concentration.ndim:
             raise ValueError("Dirichlet: concentration must have at least one dimension")
-        self.concentration = concentration
+        (self.concentration,) = as_parameters(concentration)
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args)
 
     mean = property(lambda self: self.concentration / self.concentration.sum(-1, True))
@@ -197,7 +198,7 @@ class Beta(ExponentialFamily):
     def __init__(
         self, concentration1: Tensor | float, concentration0: Tensor | float, validate_args: bool | None = None
     ) -> None:
-        self._dirichlet = Dirichlet(mt.stack(broadcast_all(concentration1, concentration0), -1), False)
+        self._dirichlet = Dirichlet(mt.stack(as_parameters(concentration1, concentration0), -1), False)
         super().__init__(self._dirichlet.batch_shape, validate_args=validate_args)
 
     concentration1 = property(lambda self: self._dirichlet.concentration[..., 0])

@@ -54,14 +54,17 @@ def _infinite(p: Any, q: Any) -> Tensor:
     return mt.full_like(p.variance + q.variance, math.inf)
 
 
-def _term(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
-    """What one outcome adds: nothing if `p` rules it out, and infinity if only `q` does."""
-    return (p * log_ratio.masked_fill(p == 0, 0)).masked_fill((q == 0) & (p != 0), math.inf)
+def _term(p: Tensor, not_in_q: Tensor, log_ratio: Tensor) -> Tensor:
+    """What one outcome adds: nothing if `p` rules it out, and infinity if only the other does."""
+    return (p * log_ratio.masked_fill(p == 0, 0)).masked_fill(not_in_q & (p != 0), math.inf)
 
 
 def _coins(p: Any, q: Any) -> Tensor:
     (p_zero, p_one), (q_zero, q_one) = p._log_probs(), q._log_probs()
-    return _term(p.probs, q.probs, p_one - q_one) + _term(1 - p.probs, 1 - q.probs, p_zero - q_zero)
+    # Finite logits rule nothing out, even where `probs` rounds to 0 or 1.
+    ones, zeros = (q_one == -math.inf, q_zero == -math.inf) if q._is_logits else (q.probs == 0, q.probs == 1)
+    total = _term(p.probs, ones, p_one - q_one) + _term(1 - p.probs, zeros, p_zero - q_zero)
+    return total.to(mt.result_type(p.probs, q.probs))
 
 
 def _binomials(p: Binomial, q: Binomial) -> Tensor:
@@ -195,7 +198,7 @@ _KL_REGISTRY[Bernoulli, Poisson] = lambda p, q: q.rate - p.probs * q.rate.log() 
 _WITHIN: dict[type, Callable[[Any, Any], Tensor]] = {
     Bernoulli: _coins,
     Binomial: _binomials,
-    Categorical: lambda p, q: _term(p.probs, q.probs, p.logits - q.logits).sum(-1),
+    Categorical: lambda p, q: _term(p.probs, q.probs == 0, p.logits - q.logits).sum(-1),
     Cauchy: lambda p, q: (((p.scale + q.scale).square() + (p.loc - q.loc).square()) / (4 * p.scale * q.scale)).log(),
     Dirichlet: lambda p, q: (
         q._log_beta() - p._log_beta() + ((p.concentration - q.concentration) * p._mean_log()).sum(-1)

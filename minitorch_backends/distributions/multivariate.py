@@ -12,7 +12,7 @@ from minitorch_backends.distributions.distribution import Distribution, Exponent
 from minitorch_backends.distributions.gamma import log_standard_gamma
 from minitorch_backends.distributions.utils import (
     LOG_ROOT_TWO_PI,
-    broadcast_all,
+    as_parameters,
     half_log_det,
     identity_like,
     lazy_property,
@@ -274,7 +274,7 @@ class LKJCholesky(Distribution):
     def __init__(self, dim: int, concentration: Tensor | float = 1.0, validate_args: bool | None = None) -> None:
         if dim < 2:
             raise ValueError(f"LKJCholesky: dim must be at least 2, got {dim}")
-        self.dim, (self.concentration,) = dim, broadcast_all(concentration)
+        self.dim, (self.concentration,) = dim, as_parameters(concentration)
         super().__init__(self.concentration.shape, (dim, dim), validate_args)
 
     def _halves(self) -> Tensor:

@@ -9,7 +9,7 @@ from minitorch_backends import Tensor
 from minitorch_backends.distributions import constraints
 from minitorch_backends.distributions.distribution import Distribution, ExponentialFamily
 from minitorch_backends.distributions.gamma import log_standard_gamma
-from minitorch_backends.distributions.utils import LOG_ROOT_TWO_PI, broadcast_all, log_beta
+from minitorch_backends.distributions.utils import LOG_ROOT_TWO_PI, as_parameters, log_beta
 
 
 class _Located(Distribution):
@@ -18,7 +18,7 @@ class _Located(Distribution):
     arg_constraints: Any = {"loc": constraints.real, "scale": constraints.positive}
 
     def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast_all(loc, scale)
+        self.loc, self.scale = as_parameters(loc, scale)
         super().__init__(self.loc.shape, validate_args=validate_args)
 
     mean = mode = property(lambda self: self.loc)
@@ -107,7 +107,7 @@ class StudentT(_Located):
         scale: Tensor | float = 1.0,
         validate_args: bool | None = None,
     ) -> None:
-        self.df, loc, scale = broadcast_all(df, loc, scale)
+        self.df, loc, scale = as_parameters(df, loc, scale)
         super().__init__(loc, scale, validate_args)
 
     mean = property(lambda self: self.loc.masked_fill(self.df <= 1, math.nan))

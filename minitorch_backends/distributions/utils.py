@@ -55,6 +55,13 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     return broadcast_all(*(x if isinstance(x, Tensor) else mt.tensor(x, dtype=dtype, device=device) for x in values))
 
 
+def as_parameters(*values: Tensor | float) -> tuple[Tensor, ...]:
+    """As `broadcast_all`, but integer tensors become floats too, so that nothing made in their dtype is truncated."""
+    floats = [x.dtype for x in values if isinstance(x, Tensor) and x.is_floating_point()]
+    dtype = floats[0] if floats else mt.get_default_dtype()
+    return broadcast_all(*(x.to(dtype) if isinstance(x, Tensor) and not x.is_floating_point() else x for x in values))
+
+
 def clamp_probs(probs: Tensor) -> Tensor:
     """Probabilities moved just off 0 and 1, so that their logarithms are finite."""
     eps = mt.finfo(probs.dtype).eps
@@ -107,9 +114,15 @@ def softplus(x: Tensor) -> Tensor:
     return mt.logaddexp(x, x.new_zeros(()))
 
 
+def times_log(weight: Tensor | float, log: Tensor) -> Tensor:
+    """`weight * log`, where an impossible outcome with no weight adds 0, and so does its gradient."""
+    return mt.where((log == -math.inf) & (weight == 0), 0, log) * weight
+
+
 def log_beta(a: Tensor, b: Tensor) -> Tensor:
-    """The logarithm of the beta function."""
-    return a.lgamma() + b.lgamma() - (a + b).lgamma()
+    """The logarithm of the beta function. Its terms cancel, so they are in float64."""
+    x, y = a.double(), b.double()
+    return (x.lgamma() + y.lgamma() - (x + y).lgamma()).to(mt.result_type(a, b))
 
 
 def half_log_det(triangle: Tensor) -> Tensor:
