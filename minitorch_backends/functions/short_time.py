@@ -4,6 +4,7 @@ import math
 
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int
+from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.complex_numbers import view_as_real
@@ -157,7 +158,7 @@ def istft(
     if wanted < 1:
         raise RuntimeError(f"istft: the signal would have {wanted} samples")
     cover = frames.overlaid(taper.square().expand(count, size))[start : start + wanted]
-    if cover.device.type != "meta" and cover.detach().abs().min() < _LEAST_COVER:
+    if not holds_everywhere(~(cover.detach().abs() < _LEAST_COVER)):
         raise RuntimeError("istft: the overlapping windows add up to zero somewhere, so the signal cannot be recovered")
     pieces = transform("ifft" if return_complex else "irfft", input.mT, size, norm="ortho" if normalized else None)
     signal = frames.overlaid(pieces * taper)[..., start : start + wanted] / cover

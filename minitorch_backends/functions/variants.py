@@ -39,7 +39,7 @@ def _declare_copy(name: str) -> None:
     view = (DECLARED[METHODS].get(name) or DECLARED[TOP][name]).value
 
     def copying(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        result = view(input, *args, **kwargs)
+        result = view(input.contiguous() if name == "view" else input, *args, **kwargs)
         return tuple(part.clone() for part in result) if isinstance(result, tuple) else result.clone()
 
     public(method=name == "narrow", complex=True)(

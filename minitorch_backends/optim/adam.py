@@ -14,6 +14,7 @@ from minitorch_backends.optim.first_order import (
     decayed_gradient,
     fused_update,
     mean_square,
+    real_gradient,
     refuse_sparse,
 )
 from minitorch_backends.optim.optimizer import Group, Params, State
@@ -83,7 +84,7 @@ def _amsgrad_update(param: Tensor, grad: Tensor, state: State, settings: AdamSte
         state["max_exp_avg_sq"] = zeros_like(param)
     mean, square, largest = (as_real(state[key]) for key in ("exp_avg", "exp_avg_sq", "max_exp_avg_sq"))
     param = as_real(param)
-    grad = decayed_gradient(param, as_real(grad), group)
+    grad = decayed_gradient(param, real_gradient(grad), group)
     mean.lerp_(grad, 1 - beta1)
     largest.clamp_min_(mean_square(square, grad, beta2))
     param.addcdiv_(mean, largest.sqrt() / math.sqrt(1 - beta2**count) + eps, value=-lr / (1 - beta1**count))

@@ -87,7 +87,7 @@ class Composed(FirstOrder):
                 self._update(param, grad, state, group)
                 continue
             views = {key: as_real(value) if isinstance(value, Tensor) else value for key, value in state.items()}
-            self._update(as_real(param), as_real(grad), views, group)
+            self._update(as_real(param), real_gradient(grad), views, group)
             state.update({key: views[key] for key in self._NUMBERS})
 
     def _check_gradient(self, grad: Tensor, group: Group) -> None:
@@ -111,7 +111,16 @@ class Composed(FirstOrder):
 
 def as_real(x: Tensor) -> Tensor:
     """`x`, or a view of a complex tensor's two parts, which optimizers take for separate numbers."""
-    return view_as_real(x.detach()) if x.is_complex() else x
+    if not x.is_complex():
+        return x
+    if x.is_conj():
+        raise RuntimeError("step: a parameter or its state is a conjugate view. Make it from tensor.resolve_conj().")
+    return view_as_real(x.detach())
+
+
+def real_gradient(grad: Tensor) -> Tensor:
+    """As `as_real`, for what is only read."""
+    return as_real(grad.resolve_conj()) if grad.is_complex() else grad
 
 
 def filled_like(param: Tensor, value: float) -> Tensor:
@@ -141,7 +150,7 @@ def fused_update(
     if slope is None or isinstance(slope, _NOT_PLAIN):
         if isinstance(slope, Encoded):
             refuse_sparse(op, grad)
-            tensors, grad = [as_real(x) for x in tensors], as_real(grad)
+            tensors, grad = [as_real(x) for x in tensors], real_gradient(grad)
         slope = without_derivatives(grad._read())
     shape, dtype = slope.shape, slope.dtype
 

@@ -6,7 +6,7 @@ from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import enable_grad, no_grad
 from minitorch_backends.functions.creation import zeros_like
 from minitorch_backends.functions.joining import cat
-from minitorch_backends.optim.first_order import as_real
+from minitorch_backends.optim.first_order import as_real, real_gradient
 from minitorch_backends.optim.line_search import Probe, strong_wolfe
 from minitorch_backends.optim.optimizer import Closure, Group, Optimizer, Params, State
 
@@ -101,7 +101,7 @@ class _Objective:
             loss = self._closure()
         self._state["func_evals"] += 1
         grads = [zeros_like(p) if p.grad is None else p.grad for p in self._params]
-        return loss, cat([as_real(grad.to_dense()).reshape(-1) for grad in grads])
+        return loss, cat([real_gradient(grad.to_dense()).reshape(-1) for grad in grads])
 
     def move(self, direction: Tensor, distance: float) -> None:
         params = [as_real(param) for param in self._params]

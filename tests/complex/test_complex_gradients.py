@@ -187,3 +187,23 @@ def test_other_devices_run_a_product_with_gradients(device):
     losses = [(x @ x * mt.tensor(1j)).imag.sum() for x in (z, there)]
     assert losses[1]._backend is there._backend is not z._backend
     np.testing.assert_allclose(*(mt.autograd.grad(loss, z)[0] for loss in losses), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+def test_the_gradient_of_a_logarithm_where_the_squared_modulus_is_out_of_range(size):
+    z = mt.tensor([3 + 4j], requires_grad=True)
+    (z * size).log().imag.sum().backward()
+    assert z.grad.item() == pytest.approx((-4 + 3j) / 25)
+
+
+@pytest.mark.parametrize("name", ["Adam", "RMSprop", "LBFGS"])
+def test_an_optimizer_reads_a_conjugate_gradient_and_refuses_a_conjugate_parameter(name):
+    def stepped(param, grad):
+        param.grad = grad
+        getattr(mt.optim, name)([param]).step(lambda: 1.0)
+        return param.detach()
+
+    z, grad = mt.tensor([1 + 2j]), mt.tensor([3 - 1j]).conj()
+    assert mt.equal(*(stepped(mt.nn.Parameter(z.clone()), x) for x in (grad, grad.resolve_conj())))
+    with pytest.raises(RuntimeError, match="conjugate view"):
+        stepped(mt.nn.Parameter(z.conj()), grad)

@@ -252,3 +252,8 @@ def test_the_meta_device_knows_shapes():
     z = mt.zeros(2, 3, dtype=mt.cfloat, device="meta")
     result = (z @ z.mH).exp()
     assert (result.shape, result.dtype, result.is_meta) == ((2, 2), mt.complex64, True)
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_a_copy_in_a_new_shape_needs_no_matching_strides(unit):
+    assert mt.view_copy((mt.arange(4.0) * unit).view(2, 2).t(), (4,)).tolist() == [0, 2 * unit, unit, 3 * unit]

@@ -172,3 +172,10 @@ assert not {"scipy", "minitorch_backends.functions.linalg.operands"} & set(sys.m
 assert mt.eye(2).norm("nuc") == 2 and mt.linalg.det(mt.eye(2)) == 1
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_least_squares_under_vmap_has_residuals():
+    A, B = mt.randn(2, 5, 3), mt.randn(2, 5, 2)
+    solve = lambda a, b: tuple(linalg.lstsq(a, b, driver="gelsd"))
+    for got, want in zip(mt.vmap(solve)(A, B), solve(A, B), strict=True):
+        assert got.numel() and mt.allclose(got, want, atol=1e-5)

@@ -190,3 +190,9 @@ def test_a_narrow_kaiser_window_does_not_overflow():
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(mt.ones(3, 8))
+
+
+def test_istft_under_vmap_over_windows():
+    x, windows = mt.randn(40), mt.rand(2, 8) + 0.5
+    again = mt.vmap(lambda w: mt.istft(mt.stft(x, 8, window=w, return_complex=True), 8, window=w))(windows)
+    assert mt.allclose(again, x.expand(2, 40), atol=1e-5)

@@ -32,13 +32,18 @@ def sign_bit(x: Tensor) -> Tensor:
     return 1 - 2 * ((x < 0) | (1 / x < 0)).to(x.dtype)
 
 
-def modulus(a: Tensor, b: Tensor) -> Tensor:
-    """`sqrt(a * a + b * b)`, without overflow, and with a gradient of zero at zero."""
+def _scale_of(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """A constant factor after which `a * a + b * b` neither overflows nor underflows, and where both are zero."""
     size = maximum(a.detach().abs(), b.detach().abs())
     # Scaling by a power of two rounds nothing.
     edge, factor = (2.0**500, 2.0**600) if a.dtype is dtypes.float64 else (2.0**50, 2.0**90)
-    scale = where(size > edge, 1 / factor, where(size < 1 / edge, factor, size.new_ones(())))
-    x, y, zero = a * scale, b * scale, size == 0
+    return where(size > edge, 1 / factor, where(size < 1 / edge, factor, size.new_ones(()))), size == 0
+
+
+def modulus(a: Tensor, b: Tensor) -> Tensor:
+    """`sqrt(a * a + b * b)`, without overflow, and with a gradient of zero at zero."""
+    scale, zero = _scale_of(a, b)
+    x, y = a * scale, b * scale
     root = where(zero, 0.0, where(zero, 1.0, x * x + y * y).sqrt()) / scale
     return where(a.isinf() | b.isinf(), math.inf, root)
 
@@ -47,8 +52,8 @@ def argument(a: Tensor, b: Tensor) -> Tensor:
     """The angle of `a + b * 1j`, with a gradient of zero at zero."""
     if not isinstance(a._read(), Tagged) and not isinstance(b._read(), Tagged):
         return b.atan2(a)
-    zero = (a == 0) & (b == 0)
-    return where(zero, b.detach(), b).atan2(where(zero, sign_bit(a), a))
+    scale, zero = _scale_of(a, b)
+    return where(zero, b.detach(), b * scale).atan2(where(zero, sign_bit(a), a * scale))
 
 
 def over(a: Any, b: Any, c: Tensor, d: Tensor) -> Parts:

@@ -3,6 +3,7 @@
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import broadcast
+from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.promotion import as_scalar
 from minitorch_backends.core.tensor import Tensor
@@ -124,7 +125,7 @@ def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str |
         limit = epsilon(input) * max(rows, columns) if rcond is None else as_scalar(op, "rcond", rcond)
         X, rank, found = _of_any_rank(input, B, epsilon(input) if limit < 0 else limit)
         values = values if driver == "gelsy" else found
-    if rows > columns and driver != "gelsy" and (driver == "gels" or bool((rank == columns).all())):
+    if rows > columns and driver != "gelsy" and (driver == "gels" or holds_everywhere(rank == columns)):
         residuals = (input @ X - B).abs().square().sum(-2)
     else:
         residuals = X.real.flatten()[:0].clone()
