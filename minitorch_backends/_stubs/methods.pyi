@@ -359,6 +359,7 @@ class Methods:
     is_quantized: builtins.bool
     def is_same_size(self, other: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether the shapes are equal."""
     def is_set_to(self, tensor: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether both show the same elements of one storage in the same way."""
+    def is_shared(self) -> builtins.bool: """Whether the storage is in shared memory."""
     def is_signed(self) -> builtins.bool: """Whether the dtype has negative numbers."""
     is_sparse: builtins.bool
     is_sparse_csr: builtins.bool
@@ -562,6 +563,7 @@ class Methods:
     def set_(self, source: minitorch_backends.core.tensor.Tensor | minitorch_backends.functions.storages.UntypedStorage | minitorch_backends.functions.storages.TypedStorage | None = ..., storage_offset: builtins.int = ..., size: collections.abc.Sequence[builtins.int] | None = ..., stride: collections.abc.Sequence[builtins.int] | None = ...) -> minitorch_backends.core.tensor.Tensor: """Share the storage of `source`, as it shows it or with the size and strides given. With none, become empty."""
     def sgn(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`input / abs(input)`, and 0 at 0."""
     def sgn_(self) -> minitorch_backends.core.tensor.Tensor: """`input / abs(input)`, and 0 at 0."""
+    def share_memory_(self) -> minitorch_backends.core.tensor.Tensor: """Move the storage to shared memory, where other processes that get this tensor see each write."""
     def short(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> minitorch_backends.core.tensor.Tensor: """This tensor in the dtype that the method is named after."""
     def sigmoid(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / (1 + exp(-input))`."""
     def sigmoid_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / (1 + exp(-input))`."""

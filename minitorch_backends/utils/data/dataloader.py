@@ -21,8 +21,17 @@ __all__ = ["DataLoader", "default_collate"]
 _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"})
 
 
+class _DatasetKind:
+    Map, Iterable = 0, 1
+
+
 class DataLoader(Generic[Sample]):
-    """Yields a dataset in batches. `pin_memory` is a hint that changes nothing."""
+    """Yields a dataset in batches. `pin_memory` and its device are hints that change nothing.
+
+    Libraries subclass this and its iterators, so their private names are PyTorch's.
+    """
+
+    __initialized = False
 
     def __init__(
         self,
@@ -42,6 +51,7 @@ class DataLoader(Generic[Sample]):
         *,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
+        pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
         if num_workers < 0 or timeout < 0 or (prefetch_factor is not None and prefetch_factor < 1):
@@ -73,8 +83,6 @@ class DataLoader(Generic[Sample]):
             batch_size = None
         elif batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
-        if isinstance(multiprocessing_context, str):
-            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
 
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
         self.sampler, self.batch_sampler, self.generator = sampler, batch_sampler, generator
@@ -82,37 +90,47 @@ class DataLoader(Generic[Sample]):
         self.num_workers, self.timeout, self.worker_init_fn = num_workers, timeout, worker_init_fn
         self.prefetch_factor = (prefetch_factor or 2) if num_workers else None
         self.multiprocessing_context, self.persistent_workers = multiprocessing_context, persistent_workers
-        self.pin_memory, self.in_order = pin_memory, in_order
-        self._persistent: _InWorkers | None = None
+        self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
+        self._dataset_kind = _DatasetKind.Iterable if isinstance(dataset, IterableDataset) else _DatasetKind.Map
+        self._iterator: _BaseDataLoaderIter | None = None
+        self.__initialized = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIXED and name in vars(self):
+        if name in _FIXED and self.__initialized:
             raise ValueError(f"DataLoader: {name} cannot be changed after the loader is made")
+        if name == "multiprocessing_context" and isinstance(value, str):
+            value = multiprocessing.get_context(value)
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return _Source.of(self).length()
 
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Iterable[Any]:
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
+
     def __iter__(self) -> Iterator[Any]:
-        # The seed is drawn even with no workers, so that their number does not change any later random number.
-        source, seed = _Source.of(self), draw_seed(self.generator)
-        fetcher = Fetcher(
-            self.dataset, self.collate_fn, self.batch_sampler is not None, self.batch_size, self.drop_last
-        )
-        if not self.num_workers:
-            return _InProcess(source, fetcher)
-        epoch = self._persistent
-        if epoch is None or epoch.closed:
-            epoch = _InWorkers(self, source, self._start_workers(fetcher, seed))
+        epoch = self._iterator
+        if isinstance(epoch, _MultiProcessingDataLoaderIter) and not epoch.closed:
+            draw_seed(self.generator)  # As a new iterator does.
+            epoch.begin()
+            return epoch
+        epoch = self._get_iterator()
         if self.persistent_workers:
-            self._persistent = epoch
-        epoch.begin()
+            self._iterator = epoch
         return epoch
+
+    def _get_iterator(self) -> "_BaseDataLoaderIter":
+        return (_MultiProcessingDataLoaderIter if self.num_workers else _SingleProcessDataLoaderIter)(self)
 
     def _start_workers(self, fetcher: Fetcher, seed: int) -> Pool:
         # A device's driver does not survive a fork.
         method = None if get_backend().shares_host_memory else "spawn"
-        context = self.multiprocessing_context or multiprocessing.get_context(method)
+        context: Any = self.multiprocessing_context or multiprocessing.get_context(method)
         infos = (WorkerInfo(n, self.num_workers, seed + n, self.dataset) for n in range(self.num_workers))
         return Pool(context, (Job(Inheritance(), info, fetcher, self.worker_init_fn) for info in infos))
 
@@ -133,7 +151,7 @@ class _Source:
     @staticmethod
     def of(loader: DataLoader[Any]) -> "_Source":
         if not isinstance(loader.dataset, IterableDataset):
-            requests = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+            requests = loader._index_sampler
             return _Source(requests, requests)
         if loader.batch_size is None:
             return _Source(loader.sampler, loader.dataset)
@@ -143,44 +161,62 @@ class _Source:
         return len(self._counted)
 
 
-class _Epoch(Iterator[Any]):
-    def __init__(self, source: _Source) -> None:
-        self._source = source
+class _BaseDataLoaderIter(Iterator[Any]):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        # The seed is drawn even with no workers, so that their number does not change any later random number.
+        self._source, self._base_seed = _Source.of(loader), draw_seed(loader.generator)
+        self._dataset, self._num_yielded = loader.dataset, 0
+        self._fetcher = Fetcher(
+            loader.dataset, loader.collate_fn, loader._auto_collation, loader.batch_size, loader.drop_last
+        )
+
+    def _next_data(self) -> Any:
+        raise NotImplementedError
+
+    def __next__(self) -> Any:
+        batch = self._next_data()
+        self._num_yielded += 1
+        return batch
 
     def __len__(self) -> int:
         return self._source.length()
 
 
-class _InProcess(_Epoch):
-    def __init__(self, source: _Source, fetcher: Fetcher) -> None:
-        super().__init__(source)
-        self._requests, self._fetcher = iter(source.requests), fetcher
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        self._requests = iter(self._source.requests)
 
-    def __next__(self) -> Any:
+    def _next_data(self) -> Any:
         batch = self._fetcher.fetch(next(self._requests))
         if batch is Signal.EXHAUSTED:
             raise StopIteration
         return batch
 
 
-class _InWorkers(_Epoch):
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
     """A worker gets a new request each time that one of its batches is taken, so the workers take turns."""
 
-    def __init__(self, loader: DataLoader[Any], source: _Source, pool: Pool) -> None:
-        super().__init__(source)
-        self._pool, self._count, self._ahead = pool, loader.num_workers, loader.prefetch_factor or 2
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        self._pool = loader._start_workers(self._fetcher, self._base_seed)
+        self._count, self._ahead = loader.num_workers, loader.prefetch_factor or 2
         self._timeout, self._in_order, self._persistent = loader.timeout, loader.in_order, loader.persistent_workers
         self._awaited: list[int] = []
         """The worker of each request that has not been answered, oldest first."""
+        self.begin()
 
     @property
     def closed(self) -> bool:
         return not self._pool.close.alive
 
+    def _shutdown_workers(self) -> None:
+        self._pool.close()
+
     def begin(self) -> None:
         while self._awaited:
             self._receive()
-        self._requests = iter(self._source.requests)
+        self._requests, self._num_yielded = iter(self._source.requests), 0
         for worker in range(self._count):
             self._pool.send(worker, Signal.RESTART)
         for worker in list(range(self._count)) * self._ahead:
@@ -199,7 +235,7 @@ class _InWorkers(_Epoch):
         self._awaited.remove(worker)
         return worker, reply
 
-    def __next__(self) -> Any:
+    def _next_data(self) -> Any:
         while self._awaited:
             worker, reply = self._receive()
             batch = pickle.loads(reply)

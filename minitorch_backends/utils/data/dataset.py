@@ -11,7 +11,16 @@ from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.random import Generator
 from minitorch_backends.utils.data.sampler import permutation
 
-__all__ = ["ChainDataset", "ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split"]
+__all__ = [
+    "ChainDataset",
+    "ConcatDataset",
+    "Dataset",
+    "IterableDataset",
+    "StackDataset",
+    "Subset",
+    "TensorDataset",
+    "random_split",
+]
 
 Sample = TypeVar("Sample", covariant=True)
 
@@ -55,6 +64,32 @@ def samples_at(dataset: Any, indices: Iterable[Any]) -> list[Any]:
         samples: list[Any] = read_many(indices)
         return samples
     return [dataset[index] for index in indices]
+
+
+class StackDataset(Dataset[Any]):
+    """Each sample is one from each dataset: a tuple of them, or a dict if the datasets are given by keyword."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset: expected at least one dataset, and all by position or all by keyword")
+        self.datasets: Any = args or kwargs
+        if len(set(sizes := [len(part) for part in self._parts()])) > 1:
+            raise ValueError(f"StackDataset: Size mismatch between datasets, whose lengths are {sizes}")
+
+    def _parts(self) -> list[Any]:
+        return list(self.datasets.values() if isinstance(self.datasets, dict) else self.datasets)
+
+    def _sample(self, values: Iterable[Any]) -> Any:
+        return dict(zip(self.datasets, values, strict=True)) if isinstance(self.datasets, dict) else tuple(values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._sample([part[index] for part in self._parts()])
+
+    def __getitems__(self, indices: list[Any]) -> list[Any]:
+        return list(map(self._sample, zip(*[samples_at(part, indices) for part in self._parts()], strict=True)))
+
+    def __len__(self) -> int:
+        return len(self._parts()[0])
 
 
 class Subset(Dataset[Sample]):

@@ -8,7 +8,7 @@ import numpy as np
 
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.creation import tensor
-from minitorch_backends.utils.data.collate import default_collate
+from minitorch_backends.utils.data.collate import collate_tensor_fn, default_collate, default_collate_fn_map
 from minitorch_backends.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
 from minitorch_backends.utils.data.sampler import BatchSampler
 
@@ -53,7 +53,8 @@ class Fetcher:
     def _by_index(self, request: Any) -> Any:
         if not self._batched:
             return self._collate(self.dataset[request])
-        if self._collate is default_collate and (batch := _gathered(self.dataset, request)) is not None:
+        stacks = self._collate is default_collate and default_collate_fn_map.get(Tensor) is collate_tensor_fn
+        if stacks and (batch := _gathered(self.dataset, request)) is not None:
             return batch
         return self._collate(samples_at(self.dataset, request))
 

@@ -1,0 +1,1 @@
+"""Shared memory, which is loaded when a tensor is first put there."""
