@@ -9,6 +9,7 @@ import types
 from pathlib import Path
 
 from minitorch_backends import compat
+from minitorch_backends.cli import ranks
 from minitorch_backends.compat.lookup import missing
 from minitorch_backends.compat.names import PACKAGE
 
@@ -18,6 +19,7 @@ _ALIAS_FOLDER = str(Path(compat.__file__).with_name("path"))
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("-m", "--module", action="store_true", help="SCRIPT is the name of a module, as in `python -m`")
+    parser.add_argument("--ranks", type=int, metavar="N", help="start N processes on MPI, in place of torchrun")
     parser.add_argument("script", nargs=argparse.PARSER, metavar="SCRIPT", help="a Python file, and its arguments")
 
 
@@ -27,6 +29,12 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.module and not script.is_file():
         print(f"minitorch run: {str(script)!r} is not a file", file=sys.stderr)
         return 2
+    if arguments.ranks is not None:
+        return ranks.launch(arguments.ranks, ["-m"] * arguments.module + arguments.script)
+    return ranks.run_as_rank(lambda: _run_here(arguments, script)) if ranks.is_rank() else _run_here(arguments, script)
+
+
+def _run_here(arguments: argparse.Namespace, script: Path) -> int:
     sys.argv = list(arguments.script)
     sys.path[:0] = [os.getcwd() if arguments.module else str(script.resolve().parent), _ALIAS_FOLDER]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_ALIAS_FOLDER, os.environ.get("PYTHONPATH")]))

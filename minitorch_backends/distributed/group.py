@@ -10,15 +10,61 @@ import time
 from collections import Counter
 from datetime import timedelta
 from types import TracebackType
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
+from minitorch_backends.core.devices import device
 from minitorch_backends.cpu.threads import get_num_threads, set_num_threads
+from minitorch_backends.distributed.work import finish
 from minitorch_backends.distributed.world import EXIT, Announcement, World
 
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _SECONDS_TO_FORWARD_OUTPUT = 0.2
 
-_world: World | None = None
+default_pg_timeout = timedelta(minutes=30)
+
+
+class Backend(str):
+    """The name of one of PyTorch's transports. Here each of them means MPI."""
+
+    GLOO, NCCL, MPI = "gloo", "nccl", "mpi"
+
+    def __new__(cls, name: str) -> Self:
+        return super().__new__(cls, name.lower())
+
+
+class ProcessGroup:
+    """Ranks that do collectives together."""
+
+    def __init__(self, world: World, backend: str, group_desc: str) -> None:
+        self._world, self._backend, self.group_desc = world, backend, group_desc
+
+    def rank(self) -> int:
+        """This process's place in the group."""
+        return self._world.rank
+
+    def size(self) -> int:
+        """The number of members."""
+        return self._world.size
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+Group: TypeAlias = ProcessGroup | int | None
+
+
+class GroupMember:
+    """The group of all ranks, and what `new_group` gives a rank that it leaves out."""
+
+    WORLD: ClassVar[ProcessGroup | None] = None
+    NON_GROUP_MEMBER = -100
+
+
+WORLD: ProcessGroup | None = None
+"""PyTorch's `distributed.group.WORLD`."""
+_groups: list[ProcessGroup] = []
+_local_rank = 0
+_farewells: list[Announcement] = []
 
 
 def is_available() -> bool:
@@ -26,9 +72,27 @@ def is_available() -> bool:
     return importlib.util.find_spec("mpi4py") is not None
 
 
+is_gloo_available = is_mpi_available = is_nccl_available = is_available
+
+
+def is_backend_available(backend: str) -> bool:
+    """Whether `init_process_group` takes this name, which may be one for each device: "cpu:gloo,cuda:nccl"."""
+    return _is_known(backend) and is_available()
+
+
+def _is_known(backend: str) -> bool:
+    names = {part.rpartition(":")[2] for part in str(backend).lower().split(",")}
+    return names <= {Backend.GLOO, Backend.NCCL, Backend.MPI}
+
+
+def is_torchelastic_launched() -> bool:
+    """Whether this process has the environment of `torchrun`, as under `minitorch run --ranks`."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
 def is_initialized() -> bool:
     """Whether `init_process_group` has been called."""
-    return _world is not None
+    return WORLD is not None
 
 
 def launched_size() -> int:
@@ -37,27 +101,45 @@ def launched_size() -> int:
     return next((int(size) for size in sizes if size.isdecimal()), 1)
 
 
+def checked_backend(op: str, backend: str, pg_options: None, device_id: Any) -> str:
+    """The name that `get_backend` gives. `device_id` tells NCCL where to start early, and MPI needs no device."""
+    if not _is_known(backend) or pg_options is not None:
+        raise ValueError(f"{op}: expected the backend gloo, nccl or mpi and no pg_options, got {backend!r}")
+    if device_id is not None:
+        device(device_id)
+    return Backend(backend)
+
+
+def seconds(op: str, timeout: timedelta | None, default: float) -> float:
+    """A group's limit for one wait."""
+    if not isinstance(timeout, timedelta | None):
+        raise TypeError(f"{op}: timeout must be a datetime.timedelta, got {timeout!r}")
+    return default if timeout is None else timeout.total_seconds()
+
+
 def init_process_group(
-    backend: str | None = None,
-    init_method: str | None = None,
-    timeout: timedelta | None = None,
-    world_size: int = -1,
-    rank: int = -1,
-) -> None:
+    backend: str | None = None, init_method: str | None = None, timeout: timedelta | None = None, world_size: int = -1,
+    rank: int = -1, store: None = None, group_name: str = "", pg_options: None = None, device_id: Any = None,
+) -> None:  # fmt: skip
     """Join the other ranks that the launcher started. From here on, an uncaught exception ends them all.
 
-    `timeout` limits any one wait for other ranks, and is 30 minutes by default.
+    MPI has connected them already, so `init_method` is never opened, and `rank` and `world_size`, or else the variables
+    RANK and WORLD_SIZE, are only checked. `timeout` limits any one wait for other ranks, and is 30 minutes by default.
     """
-    global _world
-    if _world is not None:
-        raise ValueError("init_process_group: it has been called already")
-    if backend not in (None, "mpi") or init_method not in (None, "env://"):
+    global WORLD, _local_rank
+    op = "init_process_group"
+    if WORLD is not None:
+        raise ValueError(f"{op}: it has been called already")
+    name = checked_backend(op, backend or Backend.MPI, pg_options, device_id)
+    limit = seconds(op, timeout, default_pg_timeout.total_seconds())
+    scheme = "env" if init_method is None else init_method.partition("://")[0]
+    if scheme not in ("env", "tcp", "file") or store is not None:
         raise ValueError(
-            f"init_process_group: only MPI is supported, got backend={backend!r} and init_method={init_method!r}. "
-            "Leave them out, and start the script with mpiexec."
+            f"{op}: expected no store, and an init_method of env://, tcp:// or file://, got {init_method!r}"
         )
-    if not isinstance(timeout, timedelta | None):
-        raise TypeError(f"init_process_group: timeout must be a datetime.timedelta, got {timeout!r}")
+    if scheme == "env":
+        rank = int(os.environ.get("RANK") or -1) if rank == -1 else rank
+        world_size = int(os.environ.get("WORLD_SIZE") or -1) if world_size == -1 else world_size
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -65,54 +147,84 @@ def init_process_group(
             "init_process_group: needs the extra 'mpi' (mpi4py) and an MPI library, such as your system's or the one "
             f"from 'pip install mpich': {error}"
         ) from None
-    world = World(MPI, (timedelta(minutes=30) if timeout is None else timeout).total_seconds())
-    if world.size == 1 < launched_size():
+    own, size = MPI.COMM_WORLD.Get_rank(), MPI.COMM_WORLD.Get_size()
+    if size == 1 < launched_size():
         raise OSError(
-            f"init_process_group: {launched_size()} ranks were started, but MPI sees only this one. The launcher must "
+            f"{op}: {launched_size()} ranks were started, but MPI sees only this one. The launcher must "
             f"belong to the library that mpi4py loads, which is {MPI.get_vendor()[0]}."
         )
-    if world_size not in (-1, world.size) or rank not in (-1, world.rank):
+    if world_size not in (-1, size) or rank not in (-1, own):
         raise ValueError(
-            f"init_process_group: got rank={rank} and world_size={world_size}, "
-            f"but MPI made this rank {world.rank} of {world.size}"
+            f"{op}: got rank={rank} and world_size={world_size}, but MPI made this rank {own} of {size}. "
+            "Start the ranks with `minitorch run --ranks N` or mpiexec, not with torchrun or multiprocessing."
         )
-    _share_cores(world.host_comm)
-    if world.size > 1:
-        _abort_on_exception(world.rank)
+    world = World(MPI, limit, MPI.COMM_WORLD.Dup(), range(size))
+    host_comm = world.comm.Split_type(MPI.COMM_TYPE_SHARED)
+    _local_rank = host_comm.Get_rank()
+    _share_cores(host_comm)
+    if size > 1:
+        _abort_on_exception(own)
         atexit.register(_announce_exit, world)
-    _world = world
+    WORLD = GroupMember.WORLD = add_group(ProcessGroup(world, name, group_name or "default_pg"))
 
 
-def destroy_process_group() -> None:
-    """Wait for the other ranks to finish, and leave the job. While an exception is being handled, leave at once."""
-    global _world
-    world = current_world("destroy_process_group")
+def add_group(group: ProcessGroup) -> ProcessGroup:
+    """Keep a new group until it is destroyed."""
+    _groups.append(group)
+    return group
+
+
+def destroy_process_group(group: Group = None) -> None:
+    """Wait for the other ranks to finish, and leave the job or a group. While handling an exception, leave at once."""
+    global WORLD
+    if group == GroupMember.NON_GROUP_MEMBER:
+        return
+    world = current_world("destroy_process_group", group)
+    leaving = [group] if isinstance(group, ProcessGroup) and group is not WORLD else list(_groups)
     if sys.exception() is None:
+        for each in leaving:
+            finish(each._world, sends_too=True)
         world.meet("destroy_process_group")
-        atexit.unregister(_announce_exit)
-    _world = None
+        if WORLD in leaving:
+            atexit.unregister(_announce_exit)
+    _groups[:] = [each for each in _groups if each not in leaving]
+    WORLD = GroupMember.WORLD = WORLD if _groups else None
 
 
-def current_world(op: str) -> World:
-    """The job that this process has joined."""
-    if _world is None:
+def _joined(op: str, group: Group) -> ProcessGroup:
+    if WORLD is None:
         raise ValueError(f"{op}: call distributed.init_process_group() first")
-    return _world
+    if group is not None and not (isinstance(group, ProcessGroup) and group in _groups):
+        raise ValueError(f"{op}: expected a group from new_group that has this rank, got {group!r}")
+    return group or WORLD
 
 
-def get_rank() -> int:
-    """The number of this process, from 0."""
-    return current_world("get_rank").rank
+def current_world(op: str, group: Group = None) -> World:
+    """The job that this process has joined, or one of its groups."""
+    return _joined(op, group)._world
 
 
-def get_world_size() -> int:
-    """The number of processes."""
-    return current_world("get_world_size").size
+def get_backend(group: Group = None) -> str:
+    """The name that the group was made with."""
+    return _joined("get_backend", group)._backend
 
 
-def get_node_local_rank() -> int:
-    """The number of this process among those on its host, for choosing a GPU."""
-    return int(current_world("get_node_local_rank").host_comm.Get_rank())
+def get_rank(group: Group = None) -> int:
+    """The number of this process, from 0, or -1 if it is not in the group."""
+    return -1 if group == GroupMember.NON_GROUP_MEMBER else current_world("get_rank", group).rank
+
+
+def get_world_size(group: Group = None) -> int:
+    """The number of processes, or -1 if this one is not in the group."""
+    return -1 if group == GroupMember.NON_GROUP_MEMBER else current_world("get_world_size", group).size
+
+
+def get_node_local_rank(fallback_rank: int | None = None) -> int:
+    """The number of this process among those on its host, for choosing a GPU. Before joining, that is LOCAL_RANK."""
+    if WORLD is None and (known := os.environ.get("LOCAL_RANK", fallback_rank)) is not None:
+        return int(known)
+    current_world("get_node_local_rank")
+    return _local_rank
 
 
 def abort(status: int) -> NoReturn:
@@ -157,5 +269,9 @@ def _abort_on_exception(rank: int) -> None:
 def _announce_exit(world: World) -> None:
     """Ranks that still wait for this one raise when they hear of it. The exit may be a failure, so it gets no help."""
     if not world.mpi.Is_finalized():
-        world.timeout_seconds = float("inf")
-        Announcement(world, EXIT).intents()
+        worlds = [world, *(group._world for group in _groups[1:])]
+        for each in worlds:
+            each.timeout_seconds = float("inf")
+        # In a subgroup, the others may never answer. MPI needs the memory of every announcement until it ends.
+        _farewells.extend(Announcement(each, EXIT) for each in worlds)
+        _farewells[0].intents()

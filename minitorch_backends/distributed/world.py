@@ -4,20 +4,18 @@ Before any exchange, each rank tells all others what it is about to do. So calls
 MPI would hang or mix up bytes, and a rank with no batches left can help the others through theirs.
 """
 
-import os
-import time
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from minitorch_backends.distributed.work import Steps, Work, finish, poll
+
 EXIT = "exit"
 CATCH_UP = "a forward pass"
 
 _INTENT = np.dtype("S256")
-_POLLS_BETWEEN_PAUSES = 50
-_SECONDS_BEFORE_SLEEPING = 0.5
-_SLEEP_SECONDS = 1e-4
 
 
 class Replica(Protocol):
@@ -37,6 +35,7 @@ class Announcement:
     """A rank's intent on its way to the others, and theirs on their way here."""
 
     def __init__(self, world: "World", intent: str) -> None:
+        finish(world)
         self._world, self._intent = world, intent
         self._sent, self._received = np.array([intent], _INTENT), np.empty(world.size, _INTENT)
         self.request = world.comm.Iallgather(as_bytes(self._sent), as_bytes(self._received))
@@ -48,34 +47,50 @@ class Announcement:
 
 
 class World:
-    """All the ranks of a job."""
+    """All the ranks of a job, or of a group. `rank` is a place in `ranks`, which are the members' ranks in the job."""
 
-    def __init__(self, mpi: Any, timeout_seconds: float) -> None:
-        self.mpi, self.timeout_seconds = mpi, timeout_seconds
-        self.comm = mpi.COMM_WORLD.Dup()
-        self.quiet_comm = self.comm.Dup()
+    def __init__(self, mpi: Any, timeout_seconds: float, comm: Any, ranks: Sequence[int]) -> None:
+        self.mpi, self.timeout_seconds, self.comm, self.ranks = mpi, timeout_seconds, comm, ranks
+        self.quiet_comm = comm.Dup()
         """For exchanges that are not announced."""
-        self.host_comm = self.comm.Split_type(mpi.COMM_TYPE_SHARED)
-        self.rank: int = self.comm.Get_rank()
-        self.size: int = self.comm.Get_size()
+        self.rank: int = comm.Get_rank()
+        self.size: int = comm.Get_size()
         self.replicas: dict[str, Replica] = {}
 
+    def member(self, op: str, name: str, rank: int | None, place: int | None = None, default: int | None = None) -> int:
+        """The place of a member that is given by its rank in the job, or by that place."""
+        if rank is not None and place is not None:
+            raise ValueError(f"{op}: give {name} or group_{name}, not both")
+        given, known = (default if rank is None else rank, self.ranks) if place is None else (place, range(self.size))
+        if not isinstance(given, int | np.integer) or given not in known:
+            choices = f"from 0 to {self.size - 1}" if isinstance(known, range) else f"of the group {known}"
+            raise ValueError(f"{op}: {name} must be a rank {choices}, got {given!r}")
+        return known.index(given)
+
     def wait(self, what: str, *requests: Any) -> None:
-        """Poll MPI. Its own wait would hold on to a core that another rank may need, and put off signal handlers."""
-        start, pending, done = time.monotonic(), list(requests), self.mpi.Request.Testall
-        while not any(done(pending) for _ in range(_POLLS_BETWEEN_PAUSES)):
-            waited = time.monotonic() - start
-            if waited > self.timeout_seconds:
-                raise TimeoutError(f"{what}: rank {self.rank} has waited {self.timeout_seconds:g} s for the others")
-            if waited > _SECONDS_BEFORE_SLEEPING:
-                time.sleep(_SLEEP_SECONDS)
-            else:
-                os.sched_yield()
+        """Until these MPI requests are complete."""
+        pending = list(requests)
+        poll(lambda: self.mpi.Request.Testall(pending), what, self)
+
+    def start(self, intent: str, steps: Steps) -> Work:
+        """Meet the other ranks, after all earlier collectives, and then take the steps."""
+
+        def after_meeting() -> Steps:
+            yield from self._meeting(intent)
+            return (yield from steps)
+
+        return Work(self, intent, after_meeting())
 
     def meet(self, intent: str) -> None:
         """Return when every rank has come with the same intent."""
+        for requests in self._meeting(intent):
+            self.wait(intent, *requests)
+
+    def _meeting(self, intent: str) -> Steps:
         while True:
-            intents = Announcement(self, intent).intents()
+            announcement = Announcement(self, intent)
+            yield [announcement.request]
+            intents = announcement.intents()
             if stepping := self.stepping(intents):
                 stepping.stand_in(intents)
                 continue
@@ -100,11 +115,12 @@ class World:
         mine = intents[self.rank]
         if EXIT in intents:
             return RuntimeError(
-                f"{mine}: rank {intents.index(EXIT)} has exited. If it only ran out of batches, "
+                f"{mine}: rank {self.ranks[intents.index(EXIT)]} has exited. If it only ran out of batches, "
                 "end the script with destroy_process_group(), which waits for the others."
             )
         other = next(rank for rank, intent in enumerate(intents) if intent != mine)
-        return RuntimeError(f"{mine}: rank {self.rank} is in this call, but rank {other} is in {intents[other]}")
+        here, there = self.ranks[self.rank], self.ranks[other]
+        return RuntimeError(f"{mine}: rank {here} is in this call, but rank {there} is in {intents[other]}")
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

@@ -5,6 +5,7 @@ import pytest
 from minitorch_backends import distributed as dist
 from minitorch_backends import nn
 from minitorch_backends.nn.parallel import DistributedDataParallel
+from tests.distributed import group_checks
 from tests.distributed.checks import CHECKS
 from tests.distributed.launch import ROOT, finished, started
 
@@ -64,8 +65,8 @@ def test_without_a_process_group(monkeypatch):
     for call in dist.get_rank, dist.barrier, lambda: DistributedDataParallel(nn.Linear(1, 1)):
         with pytest.raises(ValueError, match="init_process_group"):
             call()
-    with pytest.raises(ValueError, match=r"'nccl'.*mpiexec"):
-        dist.init_process_group("nccl")
+    with pytest.raises(ValueError, match="gloo, nccl or mpi"):
+        dist.init_process_group("ucc")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     with pytest.raises(ImportError, match="extra 'mpi'"):
         dist.init_process_group()
@@ -79,6 +80,27 @@ def test_the_script_in_the_manual(tmp_path):
     assert job.returncode == 0, job.stderr
     first, _, last = (float(line.split()[3]) for line in job.stdout.splitlines())
     assert last < first
+
+
+def test_a_script_for_torchrun():
+    job = finished(None, "minitorch_backends", "run", "--ranks", 3, "-m", "tests.distributed.torchrun_script", "--flag")
+    assert job.stdout.split() == [check.__name__ for check in group_checks.CHECKS], job.stderr
+    assert job.returncode == 0, job.stderr
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "message"),
+    [
+        ("sys.exit(7)", 7, ""),
+        ("1 / 0", 1, "ZeroDivisionError"),
+        ("dist.init_process_group('gloo', rank=0, world_size=2)", 1, "MPI made this rank 1 of 2"),
+    ],
+)
+def test_a_rank_that_fails_before_it_joins_ends_the_job(tmp_path, failure, status, message):
+    lines = ["import os, sys, torch.distributed as dist", f"if os.environ['RANK'] == '1': {failure}"]
+    (script := tmp_path / "script.py").write_text("\n".join([*lines, "dist.init_process_group('gloo')"]))
+    job = finished(None, "minitorch_backends", "run", "--ranks", 2, script)
+    assert job.returncode == status and message in job.stderr, job.stderr
 
 
 def test_a_launcher_of_another_library_is_refused():

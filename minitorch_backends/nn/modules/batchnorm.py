@@ -148,7 +148,7 @@ class SyncBatchNorm(_BatchNorm):
         if (
             self.training
             and is_initialized()
-            and (world := self.process_group or current_world("SyncBatchNorm")).size > 1
+            and (world := current_world("SyncBatchNorm", self.process_group)).size > 1
         ):
             return batch_norm(world, x, mean, var, self.weight, self.bias, momentum, self.eps)
         return super()._normalized(x, mean, var, from_batch, momentum)

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from minitorch_backends.autograd.function import Function
-from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.promotion import widened
-from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.distributed.messages import beside, copied
 from minitorch_backends.distributed.world import World
 from minitorch_backends.functions.joining import cat
 from minitorch_backends.nn.functional.images import pad
@@ -19,9 +17,9 @@ class SumOverRanks(Function):
 
     @staticmethod
     def forward(ctx: Any, world: World, tensor: Tensor) -> Tensor:
-        ctx.world, values = world, np.array(host_values(tensor), order="C")
+        ctx.world, values = world, copied("SyncBatchNorm", tensor)
         world.wait("SyncBatchNorm", world.quiet_comm.Iallreduce(world.mpi.IN_PLACE, values))
-        return wrap(tensor._backend.from_numpy(values), tensor._backend)
+        return beside(tensor, values)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:

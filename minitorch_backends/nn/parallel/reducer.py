@@ -1,14 +1,21 @@
 """Averages a model's gradients over the ranks while the backward pass runs."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.distributed.collectives import copy_from
 from minitorch_backends.distributed.world import CATCH_UP, Announcement, World
-from minitorch_backends.nn.modules.module import Module
+from minitorch_backends.nn.modules import Embedding, EmbeddingBag, Module
 from minitorch_backends.nn.parallel.buckets import fill_buckets
 from minitorch_backends.tape.engine import after_backward
+
+
+def shared(module: Module, named: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """Those of a module's tensors that it has not listed as each rank's own."""
+    ignored = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
+    return {name: tensor for name, tensor in named if name not in ignored}
 
 
 class Reducer:
@@ -21,7 +28,9 @@ class Reducer:
     def __init__(self, world: World, module: Module, cap_bytes: float, share_buffers: bool) -> None:
         self._world, self._module, self._share_buffers = world, module, share_buffers
         self._comm = world.comm.Dup()
-        self._buckets = list(fill_buckets([p for p in module.parameters() if p.requires_grad], cap_bytes))
+        learned = [p for p in shared(module, module.named_parameters()).values() if p.requires_grad]
+        tables = [m for m in module.modules() if isinstance(m, Embedding | EmbeddingBag) and m.sparse]
+        self._buckets = list(fill_buckets(learned, cap_bytes, {id(table.weight) for table in tables}))
         self._announcement: Announcement | None = None
         self._requests: list[Any] = []
         self._missing: list[set[int]] = []
@@ -64,7 +73,7 @@ class Reducer:
     def catch_up(self) -> None:
         """Copy the leader's weights, if they may differ from those of another rank."""
         if self._weights_may_differ:
-            self.copy_from_leader(list(self._module.parameters()))
+            self.copy_from_leader(list(shared(self._module, self._module.named_parameters()).values()))
             self._weights_may_differ = False
 
     def copy_from_leader(self, tensors: list[Tensor]) -> None:
@@ -116,4 +125,4 @@ class Reducer:
         self._steps_were_missed |= len(set(intents)) > 1
         self._weights_may_differ = self._steps_were_missed
         if self._share_buffers:
-            self.copy_from_leader(list(self._module.buffers()))
+            self.copy_from_leader(list(shared(self._module, self._module.named_buffers()).values()))
