@@ -84,6 +84,7 @@ if _typing.TYPE_CHECKING:
     from minitorch_backends._settings import *
     from minitorch_backends._stubs.top import *
     from minitorch_backends.accelerator import get_device_module
+    from minitorch_backends.accelerator.streams import Event, Stream
     from minitorch_backends.amp import GradScaler, autocast
     from minitorch_backends.amp.state import *
     from minitorch_backends.compiler import compile
@@ -150,6 +151,8 @@ _LAZY_NAMES = {
     "GradScaler": "amp",
     "compile": "compiler",
     "get_device_module": "accelerator",
+    "Event": "accelerator.streams",
+    "Stream": "accelerator.streams",
     "OutOfMemoryError": "cuda.errors",
     **dict.fromkeys(_AUTOCAST_STATE, "amp.state"),
     **dict.fromkeys(_SETTINGS, "_settings"),

@@ -12,7 +12,10 @@ _interop_threads = 1
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Make every op give the same bits on every run. Only a GPU's scattered writes and sums do not already."""
+    """Make every op give the same bits on every run. Only a GPU's scatters do not already, and they get slower.
+
+    No op is left that would have to raise, so `warn_only` finds nothing to warn of.
+    """
     if not isinstance(mode, bool):
         raise TypeError(f"use_deterministic_algorithms: mode must be a bool, got {mode!r}")
     precision.switches.deterministic, precision.switches.warn_only = mode, warn_only

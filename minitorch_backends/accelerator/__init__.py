@@ -10,6 +10,7 @@ from minitorch_backends.accelerator.cuda import (
     empty_cache,
     is_available,
     max_memory_allocated,
+    max_memory_reserved,
     memory_allocated,
     memory_reserved,
     memory_stats,
@@ -23,8 +24,8 @@ from minitorch_backends.core.devices import device
 
 __all__ = [
     "current_accelerator", "current_device_index", "current_stream", "device_count", "device_index", "empty_cache",
-    "get_memory_info", "is_available", "max_memory_allocated", "memory_allocated", "memory_reserved", "memory_stats",
-    "reset_peak_memory_stats", "set_device_index", "synchronize",
+    "get_memory_info", "is_available", "max_memory_allocated", "max_memory_reserved", "memory_allocated",
+    "memory_reserved", "memory_stats", "reset_peak_memory_stats", "set_device_index", "synchronize",
 ]  # fmt: skip
 
 

@@ -32,10 +32,13 @@ __all__ = [
     "current_device", "current_stream", "default_stream", "device", "device_count", "device_of", "empty_cache",
     "get_device_capability", "get_device_name", "get_device_properties", "get_rng_state", "get_rng_state_all", "init",
     "initial_seed", "is_available", "is_bf16_supported", "is_current_stream_capturing", "is_initialized", "manual_seed",
-    "manual_seed_all", "max_memory_allocated", "mem_get_info", "memory_allocated", "memory_reserved", "memory_stats",
-    "memory_summary", "reset_max_memory_allocated", "reset_peak_memory_stats", "seed", "seed_all", "set_device",
-    "set_rng_state", "set_rng_state_all", "stream", "synchronize",
+    "manual_seed_all", "max_memory_allocated", "max_memory_reserved", "mem_get_info", "memory_allocated",
+    "memory_reserved", "memory_stats", "memory_summary", "reset_max_memory_allocated", "reset_peak_memory_stats",
+    "seed", "seed_all", "set_device", "set_rng_state", "set_rng_state_all", "stream", "synchronize",
 ]  # fmt: skip
+
+_released_peaks: dict[object, int] = {}
+"""By runtime, the largest pool that `empty_cache` has given back."""
 
 
 class DeviceProperties(NamedTuple):
@@ -184,11 +187,20 @@ def reset_peak_memory_stats(device: DeviceLike = None) -> None:
     """Start `max_memory_allocated` again from the present figure."""
     found = _device("reset_peak_memory_stats", device)
     found.peak_allocated = found.allocated
+    _released_peaks.pop(found.runtime, None)
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
     """The bytes taken from a device, whether tensors hold them or the pool does."""
     return 0 if _has_none(device) else _device("memory_reserved", device).runtime.reserved_bytes()
+
+
+def max_memory_reserved(device: DeviceLike = None) -> int:
+    """The most that `memory_reserved` has been. The pool only grows between calls of `empty_cache`, unless it runs out."""
+    if _has_none(device):
+        return 0
+    found = _device("max_memory_reserved", device)
+    return max(found.runtime.reserved_bytes(), found.peak_allocated, _released_peaks.get(found.runtime, 0))
 
 
 reset_max_memory_allocated = reset_peak_memory_stats
@@ -218,6 +230,7 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
 def empty_cache() -> None:
     """Give the pooled memory of every device back, so that other libraries and processes can have it."""
     for found in list(OPEN_DEVICES.values()):
+        _released_peaks[found.runtime] = max(found.runtime.reserved_bytes(), _released_peaks.get(found.runtime, 0))
         found.runtime.release_pool()
 
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from minitorch_backends.cli import check, info, run, train
+from minitorch_backends.cli import check, info, run, scan, train
 from minitorch_backends.debug.text import printable
 
 __all__ = ["main"]
@@ -17,6 +17,7 @@ _COMMANDS = {
     "info": (info, "list the backends, and say which is selected"),
     "check": (check, "run the conformance suite on a backend"),
     "run": (run, "run a PyTorch script on this package"),
+    "scan": (scan, "list the PyTorch names that a program uses and this package lacks"),
 }
 
 

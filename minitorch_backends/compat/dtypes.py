@@ -32,7 +32,8 @@ class NamedDtype(dtypes.dtype):
 
 _BY_SIZE = {
     1: "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn_x2 qint8 quint8 "
-    "quint4x2 quint2x4 bits8 uint1 uint2 uint3 uint4 uint5 uint6 uint7 int1 int2 int3 int4 int5 int6 int7",
+    "quint4x2 quint2x4 bits8 bits1x8 bits2x4 bits4x2 "
+    "uint1 uint2 uint3 uint4 uint5 uint6 uint7 int1 int2 int3 int4 int5 int6 int7",
     2: "uint16 bits16",
     4: "uint32 qint32 complex32",
     8: "uint64",

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend import OPS, Axes, Backend, DType, Engine, Index, Layout, Scalar, Shape
-from minitorch_backends.backend.dtypes import BOOL, DTYPES, INT64
+from minitorch_backends.backend.dtypes import BOOL, DTYPES, FLOATS, INT64
 from minitorch_backends.backend.memory import Loan
+from minitorch_backends.cuda import repeatable
+from minitorch_backends.cuda.precision import switches
 from minitorch_backends.cuda.array import CudaArray, Memory, is_exclusive, positions, scalar
 from minitorch_backends.cuda.backend import open_device
 from minitorch_backends.cuda.kernels import elementwise, indexing, matmul, ordering, totals
@@ -134,11 +136,15 @@ class CudaPrimitives(Backend[CudaArray]):
         return indexing.gather(self.device, x, axis, index)
 
     def scatter(self, x: CudaArray, axis: int, index: CudaArray, source: CudaArray, overwrite: bool, /) -> CudaArray:
+        if switches.deterministic and 0 not in index.shape:
+            index, source = repeatable.last_wins(self, axis, index, source)
         return indexing.scatter(self.device, x, axis, index, source, overwrite)
 
     def scatter_add(
         self, x: CudaArray, axis: int, index: CudaArray, source: CudaArray, overwrite: bool, /
     ) -> CudaArray:
+        if switches.deterministic and x.dtype in FLOATS and 0 not in index.shape:
+            index, source = repeatable.summed(self, axis, index, source)
         return indexing.scatter_add(self.device, x, axis, index, source, overwrite)
 
     def nonzero(self, x: CudaArray, /) -> CudaArray:

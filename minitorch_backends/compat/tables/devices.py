@@ -24,7 +24,6 @@ no_effect(
     set_fastpath_enabled=nothing,
 )  # fmt: skip
 
-same_as("", "accelerator.streams", "Event Stream")
 same_as("cuda.streams", "cuda", "Event Stream")
 same_as("cuda", "cuda", StreamContext="stream", memory_cached="memory_reserved")
 same_as("cuda.memory", "cuda", "empty_cache max_memory_allocated mem_get_info memory_allocated memory_reserved")
@@ -32,7 +31,15 @@ same_as("cuda.random", "cuda", "get_rng_state get_rng_state_all manual_seed manu
 same_as("cuda.amp.autocast_mode", "cuda.amp", "autocast custom_bwd custom_fwd")
 same_as("cuda.amp.grad_scaler", "cuda.amp", "GradScaler")
 raises("cuda", "a backend decides how its work is launched", "CUDAGraph graph graph_pool_handle make_graphed_callables")
-raises("cuda", "the memory pool keeps no peak and has no limit", "max_memory_reserved set_per_process_memory_fraction")
+raises("cuda", "the memory pool has no limit", "set_per_process_memory_fraction")
+raises("cuda", "ask NVIDIA's management library", "clock_rate memory_usage power_draw temperature utilization")
+same_as("cuda", "cuda", is_tf32_supported="is_available", max_memory_cached="max_memory_reserved")
+same_as("cuda", "cuda", reset_max_memory_cached="reset_peak_memory_stats")
+same_as("accelerator", "accelerator", current_device_idx="current_device_index", set_device_idx="set_device_index")
+for _module in ("cuda", "accelerator"):
+    no_effect(_module, "a device has one queue", set_stream=nothing)
+    no_effect(_module, "no totals are accumulated", reset_accumulated_memory_stats=nothing)
+works("cuda", get_arch_list=list)
 no_effect("cuda", "no memory of a GPU is shared between processes", ipc_collect=nothing)
 no_effect(
     "cuda.nvtx", "it only labels a timeline for NVIDIA's profiler", mark=nothing, range=Block, range_pop=nothing,

@@ -1,3 +1,6 @@
+import contextlib
+import importlib
+
 import numpy as np
 import torch
 import transformers as hf
@@ -106,3 +109,26 @@ def job_trainer_with_checkpoints(folder):
         "a shuffled run resumes exactly": all(shuffled[name].equal(resumed[name]) for name in shuffled),
         "checkpoint": sorted(path.name for path in (folder / "straight" / "checkpoint-3").iterdir()),
     }
+
+
+def on_backend(name):
+    """Selects one of our backends. PyTorch, which has only the one, is the reference for each."""
+    if "minitorch" not in torch.__version__:
+        return contextlib.nullcontext()
+    frozen = name == "first release" and importlib.import_module("tests.release.first.numpy_backend").NumpyBackend()
+    return torch.use_backend(frozen or name)
+
+
+def job_the_same_tokens_on_every_backend(folder):
+    prompt, results = hf.AutoTokenizer.from_pretrained(GPT)("The meaning of life is").input_ids, {}
+    for name in ("cpu", "numpy", "first release", "cuda-emulated"):
+        with on_backend(name):
+            models = {"tiny": (tiny_gpt().eval(), [3, 14, 15])}
+            if name != "cuda-emulated":
+                models["pretrained"] = hf.AutoModelForCausalLM.from_pretrained(GPT), prompt
+            for size, (model, tokens) in models.items():
+                if "minitorch" in torch.__version__:
+                    assert all(parameter._backend is torch.get_backend() for parameter in model.parameters())
+                output = model.generate(torch.tensor([tokens]), max_new_tokens=4, repetition_penalty=2.0)
+                results[name, size] = output.tolist()
+    return results
