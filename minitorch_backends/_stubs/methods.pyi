@@ -525,6 +525,7 @@ class Methods:
     real: minitorch_backends.core.tensor.Tensor
     def reciprocal(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / input`."""
     def reciprocal_(self) -> minitorch_backends.core.tensor.Tensor: """`1 / input`."""
+    def record_stream(self, stream: typing.Any) -> None: """Keep the memory from reuse until a stream is done with it. A device has one queue, so that is always so."""
     def register_hook(self, hook: collections.abc.Callable[[minitorch_backends.core.tensor.Tensor], minitorch_backends.core.tensor.Tensor | None]) -> minitorch_backends.core.gradients.RemovableHandle: """Call `hook` with this tensor's gradient. A tensor that it returns replaces the gradient."""
     def register_post_accumulate_grad_hook(self, hook: collections.abc.Callable[[minitorch_backends.core.tensor.Tensor], None]) -> minitorch_backends.core.gradients.RemovableHandle: """Call `hook` with this leaf each time that a backward pass has added to its `grad`."""
     def relu(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`max(input, 0)`, which keeps NaN."""

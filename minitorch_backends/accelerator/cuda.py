@@ -196,7 +196,7 @@ def memory_reserved(device: DeviceLike = None) -> int:
 
 
 def max_memory_reserved(device: DeviceLike = None) -> int:
-    """The most that `memory_reserved` has been. The pool only grows between calls of `empty_cache`, unless it runs out."""
+    """The most that `memory_reserved` has been. The pool shrinks only in `empty_cache`, or on running out."""
     if _has_none(device):
         return 0
     found = _device("max_memory_reserved", device)

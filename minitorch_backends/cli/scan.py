@@ -27,7 +27,9 @@ def _files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
     for folder, folders, names in os.walk(path):
-        folders[:] = sorted(name for name in folders if name[0] != "." and not Path(folder, name, "pyvenv.cfg").exists())
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and not Path(folder, name, "pyvenv.cfg").exists()
+        )
         files = (Path(folder, name) for name in sorted(names) if name.endswith((".py", ".ipynb")))
         yield from filter(Path.is_file, files)
 

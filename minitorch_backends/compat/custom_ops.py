@@ -22,7 +22,7 @@ class CustomOp:
     def __init__(self, name: str) -> None:
         self._name = name
         self._kernels: dict[str, Kernel] = {}
-        self._function: type[Function] | None = None
+        self._function: Callable[[dict[str, Any]], type[Function]] | None = None
         self.default = self
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
@@ -33,14 +33,12 @@ class CustomOp:
         raise NotImplementedError(f"{self._name} has no kernel in Python for the device {device!r}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._function is None or not is_grad_enabled():
+        if self._function is None or not self._kernels or not is_grad_enabled():
             return self._run(*args, **kwargs)
         # The gradient's functions count on one input for each parameter.
         bound = inspect.signature(next(iter(self._kernels.values()))).bind(*args, **kwargs)
         bound.apply_defaults()
-        if bound.kwargs:
-            raise NotImplementedError(f"{self._name}: an op with a gradient cannot have keyword-only parameters")
-        return self._function.apply(*bound.args)
+        return self._function(bound.kwargs).apply(*bound.args)
 
     def register_kernel(self, device_types: str | Iterable[str] | None, fn: Kernel | None = None, /) -> Any:
         """Use `fn` on these types of device, or with None on any. Also a decorator."""
@@ -57,8 +55,22 @@ class CustomOp:
 
     def register_autograd(self, backward: Kernel, /, *, setup_context: Kernel | None = None) -> None:
         """Give the op a gradient, as an `autograd.Function` would."""
-        methods = {"forward": self._run, "backward": backward, "setup_context": setup_context or (lambda *_: None)}
-        self._function = type(self._name, (Function,), {name: staticmethod(f) for name, f in methods.items()})
+
+        def function(keywords: dict[str, Any]) -> type[Function]:
+            def setup(ctx: Any, inputs: Any, output: Any) -> None:
+                if setup_context is not None:
+                    setup_context(
+                        ctx=ctx, inputs=inputs, output=output, **({"keyword_only_inputs": keywords} if keywords else {})
+                    )
+
+            methods: dict[str, Kernel] = {
+                "forward": functools.partial(self._run, **keywords),
+                "backward": backward,
+                "setup_context": setup,
+            }
+            return type(self._name, (Function,), {name: staticmethod(f) for name, f in methods.items()})
+
+        self._function = function
 
 
 def _op(name: "str | CustomOp") -> CustomOp:
@@ -76,11 +88,19 @@ def custom_op(
     name: str, fn: Kernel | None = None, /, *, mutates_args: Iterable[str], device_types: Any = None,
     schema: str | None = None, tags: Any = None,
 ) -> Any:  # fmt: skip
-    """Make a function an op. What it writes to and its schema matter only to tracers."""
+    """Make a function an op. Its schema and tags matter only to tracers."""
     if fn is None:
         return functools.partial(custom_op, name, mutates_args=mutates_args, device_types=device_types)
-    _op(name).register_kernel(device_types, fn)
-    return _op(name)
+
+    def no_gradient(*args: Any) -> None:
+        raise RuntimeError(f"{name} has no gradient. Give it one with register_autograd.")
+
+    op = _op(name)
+    op.register_kernel(device_types, fn)
+    # Such a kernel may leave the graph, as through NumPy. One that writes cannot have a gradient of its own.
+    if not mutates_args:
+        op.register_autograd(no_gradient)
+    return op
 
 
 def define(qualname: str, schema: str, *, lib: Any = None, tags: Any = ()) -> None:

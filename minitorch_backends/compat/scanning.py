@@ -125,5 +125,7 @@ class _Reader:
 
 def findings(tree: ast.Module, aliases: Aliases) -> list[Finding]:
     """What is wrong in a file, by line. `aliases` carries the imports from one cell of a notebook to the next."""
-    found = {Finding(line, *problem) for line, path in _Reader(aliases).read(tree.body) if (problem := problem_with(path))}
+    found = {
+        Finding(line, *problem) for line, path in _Reader(aliases).read(tree.body) if (problem := problem_with(path))
+    }
     return sorted(found)

@@ -11,7 +11,6 @@ from minitorch_backends.backend import OPS, Axes, Backend, DType, Engine, Index,
 from minitorch_backends.backend.dtypes import BOOL, DTYPES, FLOATS, INT64
 from minitorch_backends.backend.memory import Loan
 from minitorch_backends.cuda import repeatable
-from minitorch_backends.cuda.precision import switches
 from minitorch_backends.cuda.array import CudaArray, Memory, is_exclusive, positions, scalar
 from minitorch_backends.cuda.backend import open_device
 from minitorch_backends.cuda.kernels import elementwise, indexing, matmul, ordering, totals
@@ -21,6 +20,7 @@ from minitorch_backends.cuda.kernels.programs import CudaEngine
 from minitorch_backends.cuda.kernels.reduction import Reduction
 from minitorch_backends.cuda.launch import planned
 from minitorch_backends.cuda.layout import replace, span_without_overlap
+from minitorch_backends.cuda.precision import switches
 from minitorch_backends.cuda.state import Device
 
 Value: TypeAlias = CudaArray | Scalar

@@ -62,6 +62,17 @@ def test_a_missing_name_says_so(line, tmp_path):
     assert 'script.py", line 2' in run.stderr.splitlines()[1]
 
 
+def test_a_module_runs_as_with_python(tmp_path):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool" / "parts.py").write_text("import torch")
+    code = "import sys\nfrom . import parts\nprint(__name__, parts.torch.__name__, sys.argv[0][-11:], sys.argv[1:])"
+    (tmp_path / "tool" / "__main__.py").write_text(code)
+    run = minitorch_run(tmp_path, "-m", "tool", "-m", "--x")
+    assert run.stdout == "__main__ minitorch_backends __main__.py ['-m', '--x']\n", run.stderr
+    run = minitorch_run(tmp_path, "-m", "absent")
+    assert (run.returncode, run.stderr) == (1, "ImportError: No module named absent\n")
+
+
 def test_a_missing_script(tmp_path):
     run = minitorch_run(tmp_path, "absent.py")
     assert (run.returncode, run.stderr) == (2, "minitorch run: 'absent.py' is not a file\n")

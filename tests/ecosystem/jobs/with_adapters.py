@@ -66,7 +66,9 @@ def job_empty_weights_and_offloading(folder):
         empty = hf.AutoModelForCausalLM.from_config(hf.AutoConfig.from_pretrained(folder / "model"))
     devices = {str(parameter.device) for parameter in empty.parameters()}
     places = {"model": "cpu", "lm_head": "disk"}
-    model = accelerate.load_checkpoint_and_dispatch(empty, str(folder / "model"), places, offload_folder=folder / "disk")
+    model = accelerate.load_checkpoint_and_dispatch(
+        empty, str(folder / "model"), places, offload_folder=folder / "disk"
+    )
     return [sorted(devices), model(tokens).logits]
 
 
