@@ -349,6 +349,8 @@ class Methods:
     def is_coalesced(self) -> builtins.bool: """Whether a COO tensor is known to have its entries in order, with one for each place."""
     def is_conj(self) -> builtins.bool: """Whether this is a view that shows the conjugates of what its storage holds."""
     def is_contiguous(self, memory_format: minitorch_backends.functions.conversion.memory_format = ...) -> builtins.bool: """Whether the virtual strides are those of a new tensor in this format."""
+    def is_distributed(self) -> builtins.bool: """False: each process holds whole tensors."""
+    def is_inference(self) -> builtins.bool: """False: a tensor made under `inference_mode` is an ordinary one, which counts its writes and may join a graph."""
     is_leaf: builtins.bool
     is_mkldnn: builtins.bool
     is_mps: builtins.bool

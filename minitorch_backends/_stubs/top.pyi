@@ -360,6 +360,8 @@ def instance_norm(input: minitorch_backends.core.tensor.Tensor, weight: minitorc
 def inverse(input: minitorch_backends.core.tensor.Tensor, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """As `linalg.inv`."""
 def is_complex(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether the dtype is complex."""
 def is_conj(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether this is a view that shows the conjugates of what its storage holds."""
+def is_distributed(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """False: each process holds whole tensors."""
+def is_inference(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """False: a tensor made under `inference_mode` is an ordinary one, which counts its writes and may join a graph."""
 def is_neg(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """False: no view negates what its storage holds."""
 def is_nonzero(input: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """The truth of the only element."""
 def is_same_size(input: minitorch_backends.core.tensor.Tensor, other: minitorch_backends.core.tensor.Tensor) -> builtins.bool: """Whether the shapes are equal."""
