@@ -99,7 +99,7 @@ if _typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 
 short, int, long, half, float, double = int16, int32, int64, float16, float32, float64
-preserve_format, contiguous_format, channels_last = memory_format
+preserve_format, contiguous_format, channels_last, channels_last_3d = memory_format
 numel, is_floating_point = Tensor.numel, Tensor.is_floating_point
 
 BoolTensor = _tensor_type(bool)

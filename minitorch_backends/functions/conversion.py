@@ -23,30 +23,36 @@ class memory_format(enum.Enum):
     preserve_format = enum.auto()
     contiguous_format = enum.auto()
     channels_last = enum.auto()
+    channels_last_3d = enum.auto()
 
 
-PRESERVE, CONTIGUOUS, CHANNELS_LAST = memory_format
+PRESERVE, CONTIGUOUS = memory_format.preserve_format, memory_format.contiguous_format
+CHANNELS_LAST = (memory_format.channels_last, memory_format.channels_last_3d)
+"""For 4 dimensions and for 5."""
 
 
-def _channels_last(op: str, input: Tensor) -> Tensor:
-    if input.ndim != 4:
-        raise RuntimeError(f"{op}: channels_last needs 4 dimensions, got shape {list(input.shape)}")
-    return input.permute(0, 2, 3, 1)
+def order_in(op: str, form: memory_format, shape: tuple[int, ...]) -> list[int]:
+    """The dimensions of a new tensor in this format, the outermost first."""
+    if form not in CHANNELS_LAST:
+        return list(range(len(shape)))
+    if len(shape) != (rank := 4 + CHANNELS_LAST.index(form)):
+        raise RuntimeError(f"{op}: {form.name} needs {rank} dimensions, got shape {list(shape)}")
+    return [0, *range(2, rank), 1]
 
 
 @method()
 def is_contiguous(self: Tensor, memory_format: memory_format = CONTIGUOUS) -> bool:
     """Whether the virtual strides are those of a new tensor in this format."""
-    if memory_format is CHANNELS_LAST:
-        return self.ndim == 4 and is_contiguous(_channels_last("is_contiguous", self.detach()))
+    if memory_format in CHANNELS_LAST:
+        return self.ndim == 4 + CHANNELS_LAST.index(memory_format) and is_contiguous(self.detach().movedim(1, -1))
     return self._layout is None or layouts.is_dense(self._layout)
 
 
 @public
 def clone(input: Tensor, *, memory_format: memory_format = PRESERVE) -> Tensor:
     """A copy that stays in the graph."""
-    if memory_format is CHANNELS_LAST:
-        return apply("copy", _channels_last("clone", input)).permute(0, 3, 1, 2)
+    if memory_format in CHANNELS_LAST:
+        return apply("copy", input.permute(order_in("clone", memory_format, input.shape))).movedim(-1, 1)
     if not isinstance(memory_format, type(PRESERVE)):
         raise TypeError(f"clone: expected a memory format, got {memory_format!r}")
     return apply("copy", input)

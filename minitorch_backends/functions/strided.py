@@ -14,7 +14,7 @@ from minitorch_backends.core.storage import is_shared_outside, lock, owner_of, s
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor
 from minitorch_backends.dispatch.grad_mode import is_grad_enabled
 from minitorch_backends.dispatch.stack import current_stack
-from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS, memory_format
+from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS, memory_format, order_in
 from minitorch_backends.functions.creation import Options, zeros
 from minitorch_backends.functions.storages import TypedStorage, UntypedStorage, over_storage
 from minitorch_backends.functions.views import declare_in_place
@@ -138,13 +138,11 @@ def resize_(
 ) -> Tensor:
     """Show the storage's next elements in a new shape. If it has to grow, earlier views stay behind."""
     shape = checked_shape("resize_", sizes if size is None else size)
-    if shape == self.shape and memory_format is not CHANNELS_LAST:
+    if shape == self.shape and memory_format not in CHANNELS_LAST:
         return self
     if self.requires_grad:
         raise RuntimeError("resize_: cannot resize a tensor that requires grad")
-    strides = _strides_in_order(
-        "resize_", shape, (0, 2, 3, 1) if memory_format is CHANNELS_LAST else list(range(len(shape)))
-    )
+    strides = _strides_in_order("resize_", shape, order_in("resize_", memory_format, shape))
     return _move_to("resize_", self, self, Layout(shape, tuple(strides), self.storage_offset()))
 
 

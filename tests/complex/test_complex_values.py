@@ -257,3 +257,14 @@ def test_the_meta_device_knows_shapes():
 @pytest.mark.parametrize("unit", [1, 1j])
 def test_a_copy_in_a_new_shape_needs_no_matching_strides(unit):
     assert mt.view_copy((mt.arange(4.0) * unit).view(2, 2).t(), (4,)).tolist() == [0, 2 * unit, unit, 3 * unit]
+
+
+@pytest.mark.parametrize("dtype", [mt.float32, mt.complex64])
+def test_volumes_with_their_channels_last(dtype):
+    x, form = mt.randn(2, 3, 4, 5, 6, dtype=dtype), mt.channels_last_3d
+    moved, resized = x.to(memory_format=form), x.new_zeros(0).resize_(x.shape, memory_format=form)
+    for y in (moved, resized, mt.zeros_like(x, memory_format=form)):
+        assert y.stride() == (360, 1, 90, 18, 3) and y.is_contiguous(memory_format=form)
+    assert mt.equal(moved, x) and not moved.is_contiguous(memory_format=mt.channels_last)
+    with pytest.raises(RuntimeError, match="channels_last_3d needs 5 dimensions"):
+        x[0].contiguous(memory_format=form)

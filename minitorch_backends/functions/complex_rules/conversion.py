@@ -10,7 +10,7 @@ from minitorch_backends.core.routing import Call
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.complex_rules.parts import joined, split
 from minitorch_backends.functions.complex_rules.router import formula, rule
-from minitorch_backends.functions.conversion import CHANNELS_LAST, PRESERVE, TYPE_NAMES, memory_format
+from minitorch_backends.functions.conversion import CHANNELS_LAST, PRESERVE, TYPE_NAMES, memory_format, order_in
 
 _TYPE_NAMES = {dtypes.complex64: "ComplexFloatTensor", dtypes.complex128: "ComplexDoubleTensor"}
 
@@ -74,11 +74,9 @@ def _type(call: Call, self: Tensor, dtype: Any = None, non_blocking: bool = Fals
 
 @rule("clone")
 def _clone(call: Call, input: Tensor, *, memory_format: memory_format = PRESERVE) -> Tensor:
-    if memory_format is not CHANNELS_LAST:
+    if memory_format not in CHANNELS_LAST:
         return complex_tensor(resolved(input).clone(memory_format=memory_format))
-    if input.ndim != 4:
-        raise RuntimeError(f"clone: channels_last needs 4 dimensions, got shape {list(input.shape)}")
-    return input.permute(0, 2, 3, 1).clone().permute(0, 3, 1, 2)
+    return input.permute(order_in("clone", memory_format, input.shape)).clone().movedim(-1, 1)
 
 
 @formula("copy_")

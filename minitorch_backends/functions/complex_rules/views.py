@@ -15,7 +15,7 @@ from minitorch_backends.functions.complex_numbers import view_as_complex, view_a
 from minitorch_backends.functions.complex_rules.conversion import cast
 from minitorch_backends.functions.complex_rules.router import RULES, Function, bind, enter, rule
 from minitorch_backends.functions.complex_rules.state import follow
-from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS
+from minitorch_backends.functions.conversion import CHANNELS_LAST, CONTIGUOUS, order_in
 
 
 def _view(names: str) -> Callable[[Function], Function]:
@@ -168,12 +168,10 @@ def _as_strided_scatter(
 @rule("resize_")
 def _resize(call: Call, self: Tensor, *sizes: Any, size: Any = None, memory_format: Any = CONTIGUOUS) -> Tensor:
     shape = checked_shape(call.name, sizes if size is None else size)
-    order = (0, 2, 3, 1) if memory_format is CHANNELS_LAST else range(len(shape))
-    if len(order) != len(shape):
-        raise RuntimeError(f"resize_: channels_last needs 4 dimensions, got shape {list(shape)}")
+    order = order_in("resize_", memory_format, shape)
     parts = stored(self).resize_(*(shape[axis] for axis in order), 2)
-    if memory_format is CHANNELS_LAST:
-        parts.data = parts.permute(0, 3, 1, 2, 4)
+    if memory_format in CHANNELS_LAST:
+        parts.data = parts.movedim(-2, 1)
     follow(self, parts, self.is_conj())
     return self
 
