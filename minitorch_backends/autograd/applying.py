@@ -23,8 +23,9 @@ from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import BASE_LEVEL
 from minitorch_backends.func import trees
 from minitorch_backends.func.batching import examples
-from minitorch_backends.func.boundary import is_differentiable, is_tagged, lowered, tensor_of, value_of
+from minitorch_backends.func.boundary import is_differentiable, is_tagged, lowered, refuse_sparse, tensor_of, value_of
 from minitorch_backends.func.forward import tangent_of
+from minitorch_backends.functions.sparse.encoding import is_sparse, sparse_of
 from minitorch_backends.tape.graph import TapeArray
 from minitorch_backends.tape.mode import is_muted
 from minitorch_backends.transforms.batch import Batch
@@ -39,6 +40,9 @@ def _tag(item: Any) -> Tagged | None:
 
 def call(function: Definition, args: Sequence[Any], needs: tuple[bool, ...]) -> tuple[Any, FunctionCtx]:
     """The output, and the context that a `forward` which takes one has filled, in terms of `args` and that output."""
+    for x in filter(is_sparse, args):
+        if (tag := _tag(sparse_of(x).values)) is not None and not (type(tag) is TapeArray and is_muted(tag.level)):
+            refuse_sparse(function.name, x)
     tags = [_tag(x) for x in args]
     newest = max(filter(None, tags), key=lambda tag: tag.level.number, default=None)
     level = BASE_LEVEL if newest is None else newest.level
@@ -59,6 +63,8 @@ def call(function: Definition, args: Sequence[Any], needs: tuple[bool, ...]) -> 
         for position, x in enumerate(outputs)
         if is_differentiable(x) and position_of(x, ctx._non_differentiable) is None
     ]
+    if records or type(newest) is DualArray:
+        refuse_sparse(function.name, *(outputs[position] for position in differentiable))
     if records and differentiable:
         values = {position: value_of(lowered(outputs[position], level)) for position in differentiable}
         saved = [_saved_value(x, inputs, args, outputs, level) for x in ctx._saved]

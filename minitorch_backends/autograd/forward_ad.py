@@ -10,7 +10,7 @@ from minitorch_backends.backend.levels import Level
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.dispatch.stack import Transform, current_stack, set_stack
-from minitorch_backends.func.boundary import is_differentiable, is_tagged, lowered, tensor_of, value_of
+from minitorch_backends.func.boundary import is_differentiable, is_tagged, lowered, refuse_sparse, tensor_of, value_of
 from minitorch_backends.func.forward import tangent_of
 from minitorch_backends.transforms.dual import DualArray, DualBackend
 
@@ -72,6 +72,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     _require_newest("make_dual", own)
     if not is_differentiable(tensor) or not is_differentiable(tangent):
         raise ValueError("make_dual: the primal and the tangent must be floating point or complex tensors")
+    refuse_sparse("make_dual", tensor, tangent)
     common_device("make_dual", tensor, tangent)
     if tangent.shape != tensor.shape:
         raise RuntimeError(f"make_dual: a tangent of shape {list(tangent.shape)} for shape {list(tensor.shape)}")

@@ -11,6 +11,7 @@ from minitorch_backends.autograd.definition import as_tuple, shaped_like
 from minitorch_backends.core.backward import grad
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.grad_mode import enable_grad, set_grad_enabled
+from minitorch_backends.func.boundary import refuse_sparse
 from minitorch_backends.functions.creation import arange, ones_like, zeros_like
 from minitorch_backends.functions.joining import stack
 
@@ -86,6 +87,7 @@ def jvp(
     directions = _directions("jvp", v, variables, create_graph)
     output = func(*variables)
     outputs = _tensors("jvp", "outputs", output)
+    refuse_sparse("jvp", *outputs)
     # The gradients are linear in the weights, so differentiating for those transposes the Jacobian.
     weights = [zeros_like(x, requires_grad=True) for x in outputs]
     grads = _pull_back("jvp", outputs, variables, weights, True, strict)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.func import trees
-from minitorch_backends.func.boundary import is_differentiable
+from minitorch_backends.func.boundary import is_differentiable, refuse_sparse
 
 ArgumentNumbers: TypeAlias = int | tuple[int, ...]
 
@@ -36,6 +36,7 @@ def tensor_leaves(op: str, name: str, tree: Any, floats: bool = True) -> list[Te
     leaves = trees.leaves(tree)
     if not leaves:
         raise RuntimeError(f"{op}: {name} must hold at least one tensor")
+    refuse_sparse(op, *leaves)
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
             raise RuntimeError(f"{op}: {name} must be tensors or containers of them, found a {type(leaf).__name__}")

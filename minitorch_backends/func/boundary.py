@@ -11,6 +11,7 @@ from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.func import trees
+from minitorch_backends.functions.sparse.encoding import is_sparse
 from minitorch_backends.tape.graph import Node
 
 
@@ -23,6 +24,12 @@ def tensor_of(value: Any, like: Tensor) -> Tensor:
     """The inverse of `value_of`, on the device of `like` and complex if that is."""
     result = wrap(value, like._backend)
     return complex_tensor(result) if like.is_complex() else result
+
+
+def refuse_sparse(op: str, *items: Any) -> None:
+    """Raise for a sparse tensor, whose derivative belongs to its values and would be lost."""
+    if any(map(is_sparse, items)):
+        raise NotImplementedError(f"{op}: cannot differentiate a sparse tensor. Pass its indices and values apart.")
 
 
 def is_differentiable(item: Any) -> TypeGuard[Tensor]:

@@ -256,3 +256,30 @@ def test_saving_and_loading():
     mt.save(saved, file := io.BytesIO())
     for got, want in zip(mt.load(io.BytesIO(file.getvalue())), saved, strict=True):
         assert (type(got), repr(got)) == (type(want), repr(want))
+
+
+def test_a_derivative_that_cannot_reach_the_values_is_refused():
+    class Product(mt.autograd.Function):
+        @staticmethod
+        def forward(ctx, sparse, dense):
+            ctx.save_for_backward(sparse)
+            return sparse @ dense
+
+        @staticmethod
+        def backward(ctx, grad):
+            return None, ctx.saved_tensors[0].t() @ grad
+
+    constant, learned = matrix(mt.ones(6)), matrix(mt.ones(6, requires_grad=True))
+    x = mt.ones(4, 2, requires_grad=True)
+    Product.apply(constant, x).sum().backward()
+    assert mt.equal(x.grad, constant.to_dense().t() @ mt.ones(3, 2))
+    with mt.no_grad():
+        assert mt.equal(Product.apply(learned, x), constant @ x)
+    for attempt in (
+        lambda: Product.apply(learned, x),
+        lambda: func.grad(mt.sum)(constant),
+        lambda: func.jvp(matrix, (mt.ones(6),), (mt.ones(6),)),
+        lambda: mt.autograd.functional.jvp(mt.square, constant, constant),
+    ):
+        with pytest.raises(NotImplementedError, match="cannot differentiate a sparse tensor"):
+            attempt()
