@@ -17,11 +17,11 @@ Factory = Callable[..., Backend[Any]]
 _BUILT_IN = {
     "cpu": "minitorch_backends.cpu:CpuBackend",
     "numpy": "minitorch_backends.cpu.numpy_backend:NumpyBackend",
-    "meta": "minitorch_backends.backend.meta:MetaBackend",
     "cuda": "minitorch_backends.cuda.backend:create",
     "cuda-emulated": "minitorch_backends.cuda.backend:create_emulated",
     "fusion": "minitorch_backends.transforms.fusion:FusionBackend",
     "parity": "minitorch_backends.debug.parity:ParityBackend",
+    "meta": "minitorch_backends.backend.meta:MetaBackend",
 }
 _registered: dict[str, Factory] = {}
 _started: dict[Spec, Backend[Any]] = {}

@@ -159,7 +159,10 @@ class CudaPrimitives(Backend[CudaArray]):
     maximum, minimum, atan2, where = map(formula_op, ("maximum", "minimum", "atan2", "where"))
     eq, lt, le = formula_op("eq", BOOL), formula_op("lt", BOOL), formula_op("le", BOOL)
     bitwise_and, bitwise_or, bitwise_xor = map(formula_op, ("bitwise_and", "bitwise_or", "bitwise_xor"))
-    bitwise_right_shift, pow = formula_op("bitwise_right_shift"), formula_op("pow")
+    bitwise_right_shift = formula_op("bitwise_right_shift")
+
+    def pow(self, x: Value, y: Value, /) -> CudaArray:
+        return compute(self.device, "pow", [x, y])
 
     sum, prod = total_op(totals.SUM, 0), total_op(totals.PROD, 1)
     amax, amin = total_op(totals.AMAX), total_op(totals.AMIN)

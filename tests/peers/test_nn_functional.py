@@ -235,3 +235,8 @@ def test_autocast_with_half_input_and_float32_parameters(call):
     # PyTorch widens some pooling on a CPU alone, and has no half `pdist` there. Here they keep their dtype.
     dtype = torch.bfloat16 if re.search("pool3d|unpool|fractional|pdist", call.name) else run(torch, True).dtype
     assert_same(run(mt, True), run(torch, False).to(dtype), tolerance=(3e-2, 3e-2))
+
+
+@pytest.mark.parametrize("name", ["kl_div", "binary_cross_entropy_with_logits", "hinge_embedding_loss"])
+def test_a_top_level_loss_reduces_nothing_unless_told(name):
+    compare(lambda T, x: getattr(T, name)(x, T.ones(2, 3)), floats(2, 3))
