@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 from typing import Any
 
 from minitorch_backends.core import calling, devices, dtypes
@@ -12,8 +13,8 @@ from minitorch_backends.serialization.pickles import Name
 
 PACKAGE = "minitorch_backends"
 _PUBLIC_MODULES = (
-    "nn", "nn.functional", "nn.utils.rnn", "optim", "optim.lr_scheduler", "optim.swa_utils", "distributions",
-    "distributions.constraints", "utils.data.dataset",
+    "nn", "nn.functional", "nn.utils.prune", "nn.utils.rnn", "nn.utils.weight_norm", "optim", "optim.lr_scheduler",
+    "optim.swa_utils", "distributions", "distributions.constraints", "utils.data.dataset",
 )  # fmt: skip
 # PyTorch's `safe_globals` goes by the module that defines a class. These are defined in another one there than here.
 _DEFINED_IN = {
@@ -83,6 +84,8 @@ def ours(name: Name) -> Any:
     if name.module == "torch" or (name.module == "torch._C" and own != name.name):
         return _members("").get(own) or _members("nn.functional").get(own)
     path = _NATIVE_MODULES.get(name.module, name.module.removeprefix("torch."))
+    if re.match(r"nn\.(?!modules\.|parallel\.|parameter$)", path) and path not in _PUBLIC_MODULES:
+        return None  # The quantised layers have the names of the plain ones.
     for module in sorted(_PUBLIC_MODULES, key=len, reverse=True):
         if f"{path}.".startswith(f"{module}."):
             return _members(module).get(_NATIVE_NAMES.get(own, own))

@@ -11,10 +11,10 @@ from typing import IO, Any
 from minitorch_backends.serialization.reading import FileFormatError, parsing
 
 MAX_STEPS = 4_000_000
-_MAX_KEY_PARTS = 100
+_MAX_KEY_PARTS, _MAX_NAME_LENGTH = 100, 1000
 
 _LITERALS = {
-    "INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "UNICODE", "BINUNICODE",
+    "INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "FLOAT", "BINFLOAT", "UNICODE", "BINUNICODE",
     "BINUNICODE8", "SHORT_BINUNICODE", "BINBYTES", "BINBYTES8", "SHORT_BINBYTES", "BYTEARRAY8",
 }  # fmt: skip
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
@@ -111,8 +111,8 @@ class Pickle:
         return values
 
     def _name(self, module: Any, name: Any) -> Name:
-        if type(module) is not str or type(name) is not str:
-            raise ValueError("a name is not text")
+        if type(module) is not str or type(name) is not str or len(module) + len(name) > _MAX_NAME_LENGTH:
+            raise ValueError("a name is not text, or is too long")
         module = _OLD_MODULES.get(module, module)
         self.names.add(result := Name(module, _OLD_BUILTINS.get(name, name) if module == "builtins" else name))
         return result
@@ -122,9 +122,7 @@ class Pickle:
             raise ValueError("something is called that is not a name, or without a tuple of arguments")
         if function == Name("builtins", "getattr") and list(map(type, arguments)) == [Name, str]:
             # This is how protocol 2 spells a name inside a class.
-            if len(name := f"{arguments[0].name}.{arguments[1]}") > 1000:
-                raise ValueError("a name is too long")
-            return self._name(arguments[0].module, name)
+            return self._name(arguments[0].module, f"{arguments[0].name}.{arguments[1]}")
         return Call(function, arguments, keywords)
 
     def _run(self, opcode: str, argument: Any) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend import DType, Layout
-from minitorch_backends.core import devices, dtypes, layouts
+from minitorch_backends.core import dtypes, layouts
 from minitorch_backends.core.host import host_values
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.size import Size
@@ -44,8 +44,8 @@ DENSE, SPARSE, META, PARAMETER, PARAMETER_WITH_STATE = (
 OF_CLASS = Name("torch._tensor", "_rebuild_from_type_v2")
 LAYOUT = Name("torch.serialization", "_get_layout")
 
-# A backend may have to copy the windows of a view that overlaps itself, so their total size is limited.
-MAX_GROWTH, ALLOWANCE = 4, 64 << 20
+# Sparse tensors and views that overlap themselves may have to be copied, so their total size is limited.
+_MAX_GROWTH, _ALLOWANCE = 4, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -82,19 +82,17 @@ class Reader:
 
     def __init__(self, read: Callable[[Storage], NDArray[Any]], placement: Placement, file_size: int) -> None:
         self._read, self._placement = read, placement
-        self._budget = MAX_GROWTH * file_size + ALLOWANCE
+        self._budget = _MAX_GROWTH * file_size + _ALLOWANCE
         self._wholes: dict[Storage, Tensor] = {}
         dense = Rule(self._dense, (Storage, int, SIZES, SIZES, bool, (OrderedDict, dict, NONE), (dict, NONE)))
-        moved = Rule(self._moved, ((Tensor, np.ndarray), dtypes.dtype, (str, devices.device), bool))
         self.rules = {
             str(DENSE): dense,
-            str(SPARSE): Rule(_sparse, (layout, tuple)),
+            str(SPARSE): Rule(self._sparse, (layout, tuple)),
             str(META): Rule(_meta, (dtypes.dtype, SIZES, SIZES, bool)),
             str(LAYOUT): Rule(_layout, (str,)),
             str(PARAMETER): Rule(lambda data, wanted, hooks: leaf(data, wanted, True), (Tensor, bool, object)),
             "torch._utils._rebuild_tensor": dense,
-            "torch._utils._rebuild_device_tensor_from_numpy": moved,
-            "torch._utils._rebuild_device_tensor_from_cpu_tensor": moved,
+            "torch._utils._rebuild_device_tensor_from_cpu_tensor": Rule(_from_host, (Tensor, object, object, bool)),
         }
 
     def _dense(
@@ -111,9 +109,7 @@ class Reader:
             raise FileFormatError("a tensor has hooks or an unknown flag, which are not supported")
         compact = tuple(size if step else min(size, 1) for size, step in zip(shape, strides, strict=True))
         if math.prod(compact) > storage.length or "neg" in flags:
-            self._budget -= math.prod(compact) * storage.dtype.itemsize
-            if self._budget < 0:
-                raise FileFormatError(f"overlapping tensors would take over {MAX_GROWTH} times the size of the file")
+            self._spend(math.prod(compact) * storage.dtype.itemsize)
         tensor = self._view(storage, view._replace(shape=compact))
         tensor = tensor.conj() if flags.get("conj") is True else tensor
         tensor = tensor.neg() if flags.get("neg") is True else tensor
@@ -134,29 +130,35 @@ class Reader:
             return whole
         return as_strided(whole, view.shape, view.strides, whole.storage_offset() + view.offset)
 
-    def _moved(self, data: Any, dtype: dtypes.dtype, saved_on: Any, requires_grad: bool) -> Tensor:
-        elements = (host_values(data) if type(data) is Tensor else data).astype(dtype._numpy, order="C")
-        return leaf(self._placement.tensor("a tensor", elements, str(saved_on)), requires_grad, False)
+    def _spend(self, size: int) -> None:
+        self._budget -= size
+        if self._budget < 0:
+            raise FileFormatError(f"overlapping tensors would take over {_MAX_GROWTH} times the size of the file")
+
+    def _sparse(self, kind: layout, parts: tuple[Any, ...]) -> Tensor:
+        count = len(INDEX_NAMES[kind]) + 1
+        tensors = [exactly(part, Tensor) for part in parts[:count]]
+        shape = counts("the sizes of a sparse tensor", exactly(parts[count], *SIZES))
+        self._spend(sum(part.nbytes for part in tensors))
+        with parsing("a sparse tensor", RuntimeError):
+            if kind is COO:
+                indices, values = tensors
+                return sparse_tensors.sparse_coo_tensor(indices, values, shape, is_coalesced=parts[-1] is True or None)
+            compressed, plain, values = tensors
+            return sparse_tensors.sparse_compressed_tensor(compressed, plain, values, shape, layout=kind)
+
+
+def _from_host(data: Tensor, dtype: dtypes.dtype, saved_on: Any, requires_grad: bool) -> Tensor:
+    """A tensor of a device whose storages PyTorch cannot save."""
+    if data.dtype is not dtype:
+        raise ValueError("a tensor has two dtypes")
+    return leaf(data, requires_grad, False)
 
 
 def _layout(name: str) -> layout:
     if name.removeprefix("torch.") not in layout.__members__:
         raise FileFormatError(f"the layout {quoted(name)} is not supported")
     return layout[name.removeprefix("torch.")]
-
-
-def _sparse(kind: layout, parts: tuple[Any, ...]) -> Tensor:
-    count = len(INDEX_NAMES[kind]) + 1
-    tensors = [exactly(part, Tensor) for part in parts[:count]]
-    shape = counts("the sizes of a sparse tensor", exactly(parts[count], *SIZES))
-    if any(layouts.repeats_elements(layout_of(part)) for part in tensors[:-1]):
-        raise FileFormatError("a sparse tensor whose indices overlap is not supported")
-    with parsing("a sparse tensor", RuntimeError):
-        if kind is COO:
-            indices, values = tensors
-            return sparse_tensors.sparse_coo_tensor(indices, values, shape, is_coalesced=parts[-1] is True or None)
-        compressed, plain, values = tensors
-        return sparse_tensors.sparse_compressed_tensor(compressed, plain, values, shape, layout=kind)
 
 
 def _meta(dtype: dtypes.dtype, sizes: Any, steps: Any, requires_grad: bool) -> Tensor:

@@ -4,6 +4,7 @@ import functools
 import math
 import pathlib
 import re
+import types
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,15 +25,15 @@ class Rule(NamedTuple):
     """How to make a value. Nothing may be called on an argument before its exact type is known."""
 
     make: Callable[..., Any]
-    types: tuple[Any, ...]
+    accepts: tuple[Any, ...]
     """For each argument: its type, a tuple of types, or `object` for any that `make` only keeps or compares by `is`."""
     takes_state: bool = False
     """Whether `make` gets the value's state, before the arguments."""
 
     def __call__(self, state: Any, arguments: tuple[Any, ...]) -> Any:
-        if len(arguments) > len(self.types):
+        if len(arguments) > len(self.accepts):
             raise ValueError("a call has too many arguments")
-        for argument, kinds in zip(arguments, self.types, strict=False):
+        for argument, kinds in zip(arguments, self.accepts, strict=False):
             exactly(argument, *(kinds if type(kinds) is tuple else [kinds]))
         return self.make(state, *arguments) if self.takes_state else self.make(*arguments)
 
@@ -102,7 +103,7 @@ RULES: dict[str, Rule] = {
     "builtins.complex": Rule(complex, (_NUMBER, _NUMBER)),
     "builtins.range": Rule(range, (int, int, int)),
     "builtins.slice": Rule(slice, (object, object, object)),
-    "collections.defaultdict": Rule(defaultdict, (object,)),
+    "collections.defaultdict": Rule(defaultdict, ((type, types.FunctionType, functools.partial, NONE),)),
     "collections.deque": Rule(deque, (tuple, (int, NONE))),
     "torch.Size": Rule(lambda sizes: Size(counts("a torch.Size", sizes)), (SIZES,)),
     "torch.device": Rule(_device, ((str, int), (int, NONE))),

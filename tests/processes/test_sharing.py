@@ -53,6 +53,7 @@ def test_parameters_sparse_tensors_and_graphs():
     got, sparse, nothing = sent([weight, mt.eye(2).to_sparse(), mt.zeros(0)])
     assert type(got) is nn.Parameter and got.requires_grad and got.tag == "a" and got.is_shared()
     assert sparse.to_dense().tolist() == [[1, 0], [0, 1]] and nothing.shape == (0,)
+    assert not sparse.values().is_shared()
     with pytest.raises(RuntimeError, match="non-leaf"):
         sent(weight * 2)
     with pytest.raises(NotImplementedError, match="cannot be shared"):

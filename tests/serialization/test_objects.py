@@ -9,9 +9,11 @@ import io
 import os
 import pathlib
 import pickle
+import random
 import sys
 import tracemalloc
 import types
+import warnings
 import zipfile
 
 import numpy as np
@@ -21,6 +23,7 @@ import minitorch_backends as mt
 from minitorch_backends import nn, serialization
 from minitorch_backends.core import naming
 from minitorch_backends.core.interop import as_subclass
+from minitorch_backends.nn.utils import prune
 from minitorch_backends.serialization import FileFormatError
 from tests.serialization.test_pytorch_files import archive, literal, tensor
 
@@ -108,6 +111,29 @@ def test_numpy_values_are_data(protocol):
     value = [np.arange(6.0).reshape(2, 3).T, np.array(["a", "bc"]), np.array([None, [1]], object), np.float16(2)]
     value += [np.arange(3, dtype=">i2"), np.zeros((0, 2)), np.zeros(5 << 20, np.uint8)]
     assert repr(loaded(saved(value, pickle_protocol=protocol), True)) == repr(value)
+
+
+def test_hooks_buffers_and_the_versions_of_a_state_dict():
+    with warnings.catch_warnings(action="ignore"):
+        model = nn.Sequential(
+            nn.utils.weight_norm(nn.Linear(2, 2)), prune.l1_unstructured(nn.Linear(2, 2), "weight", 1)
+        )
+    model.count = nn.Buffer(mt.ones(1))
+    got, state = loaded(saved([model, model.state_dict()]))
+    for module in (model, got):
+        module[0].weight_g.data.mul_(2)
+    assert mt.equal(got(mt.ones(2)), model(mt.ones(2))) and state._metadata == model.state_dict()._metadata
+
+
+def test_datasets_distributions_and_schedulers():
+    optimizer = mt.optim.SGD([nn.Parameter(mt.ones(1))], lr=1.0)
+    data = mt.utils.data.Subset(mt.utils.data.TensorDataset(mt.arange(3)), [2])
+    value = data, mt.distributions.Normal(1.0, 2.0), mt.optim.lr_scheduler.StepLR(optimizer, 1, 0.5), mt.Generator()
+    data, normal, scheduler, generator = loaded(saved(value))
+    scheduler.optimizer.step()
+    scheduler.step()
+    assert data[0] == (2,) and normal.variance == 4 and scheduler.optimizer.param_groups[0]["lr"] == 0.5
+    assert mt.rand(1, generator=generator) == mt.rand(1, generator=value[-1])
 
 
 def test_only_values_that_need_it_get_version_2():
@@ -242,6 +268,8 @@ def hostile(marker):
         "key in a tuple": b"}" + eager + b"\x85Ns",
         "call of an instance": eager + b")R",
         "factory": name("defaultdict", "collections") + name("touch") + b"\x85R",
+        "instance as a factory": name("defaultdict", "collections") + eager + b"\x85R",
+        "quantised layer": instance("Linear", {}, "torch.nn.qat.modules.linear"),
         "class as a value": name("Eager"),
         "hidden method": instance("Linear", {"forward": 1}, "torch.nn.modules.linear"),
         "special name": instance("Config", {"__deepcopy__": 1}),
@@ -300,6 +328,29 @@ def test_a_value_used_many_times_cannot_fill_the_memory():
     )
     with pytest.raises(FileFormatError, match="outgrow"):
         loaded(archive(b"(" + program + b"00" + copy * 1000 + b"t"))
+
+
+@pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
+def test_random_damage_gives_a_value_or_a_refusal():
+    value = [
+        nn.Linear(2, 3),
+        Config(Config.Inner(1), {Colour.RED: Point(np.ones(1), pathlib.Path("a"))}),
+        mt.eye(2).to_sparse(),
+    ]
+    members = zipfile.ZipFile(io.BytesIO(saved(value)))
+    generator, refusals = random.Random(0), 0
+    for _ in range(400):
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as damaged:
+            for member in members.namelist():
+                content = bytearray(members.read(member))
+                if member.endswith(".pkl"):
+                    content[generator.randrange(len(content))] = generator.choice(content)
+                damaged.writestr(member, content)
+        try:
+            loaded(file.getvalue())
+        except FileFormatError:
+            refusals += 1
+    assert refusals > 200
 
 
 def test_what_the_program_admits_is_trusted(tmp_path):

@@ -5,6 +5,7 @@ A segment is a file without a name, so the system frees it when its last process
 
 import mmap
 import os
+import pickle
 import tempfile
 import weakref
 from multiprocessing import reduction
@@ -121,7 +122,7 @@ def reduce_tensor(tensor: Tensor) -> Any:
         )
     real = stored(tensor)
     if isinstance(real._value, Encoded) or not tensor._backend.shares_host_memory:
-        return tensor.__reduce_ex__(4)
+        return pickle.loads, (pickle.dumps(tensor),)
     if not is_shared(tensor):
         share(tensor)
     found = _memory(real)

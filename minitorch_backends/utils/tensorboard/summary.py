@@ -207,6 +207,7 @@ def custom_scalars(layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> Any:
             else:
                 raise AssertionError(f"add_custom_scalars: a margin chart needs three tags, got {tags}")
     content = _tensor(np.array(page.SerializeToString(), object))
+    content.tensor_shape.SetInParent()
     return _summary("custom_scalars__config__", tensor=content, metadata=_plugin("custom_scalars"))
 
 
