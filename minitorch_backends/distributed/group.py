@@ -27,6 +27,7 @@ class Backend(str):
     """The name of one of PyTorch's transports. Here each of them means MPI."""
 
     GLOO, NCCL, MPI = "gloo", "nccl", "mpi"
+    default_device_backend_map: ClassVar = {"cpu": GLOO, "cuda": NCCL}
 
     def __new__(cls, name: str) -> Self:
         return super().__new__(cls, name.lower())
@@ -197,6 +198,10 @@ def _joined(op: str, group: Group) -> ProcessGroup:
     if group is not None and not (isinstance(group, ProcessGroup) and group in _groups):
         raise ValueError(f"{op}: expected a group from new_group that has this rank, got {group!r}")
     return group or WORLD
+
+
+def _get_default_group() -> ProcessGroup:
+    return _joined("_get_default_group", None)
 
 
 def current_world(op: str, group: Group = None) -> World:
