@@ -64,6 +64,8 @@ class Forms(TypedDict, total=False):
 
 def _starts_again(error: Exception, known: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether a call that began with `known` routers has failed for want of one that is on now."""
+    # Any other error counts only if the arguments wake one now: a hook may have done so after the call had effects.
+    known = known if isinstance(error, TypeError) else len(routers)
     return isinstance(error, Reroute) or wake((args, tuple(kwargs.values()))) > known
 
 

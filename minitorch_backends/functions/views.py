@@ -328,10 +328,21 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 @public
-def tensor_split(input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: int | Sequence[int] | Tensor | None = None,
+    dim: int = 0,
+    *,
+    indices: Sequence[int] | None = None,
+    sections: int | None = None,
+    tensor_indices_or_sections: Tensor | None = None,
+) -> tuple[Tensor, ...]:
     """Exactly that many nearly equal pieces, or the pieces between the positions listed."""
     shape, axis = _with_axis("tensor_split", input, dim)
-    cuts = indices_or_sections.tolist() if isinstance(indices_or_sections, Tensor) else indices_or_sections
+    given = [x for x in (indices_or_sections, indices, sections, tensor_indices_or_sections) if x is not None]
+    if len(given) != 1:
+        raise TypeError("tensor_split: expected either the indices or the number of sections, once")
+    cuts = given[0].tolist() if isinstance(given[0], Tensor) else given[0]
     if isinstance(cuts, Sequence):
         return tuple(input[(*whole(shape[:axis]), slice(*ends))] for ends in itertools.pairwise([0, *cuts, None]))
     if as_int("tensor_split", "sections", cuts) < 1:

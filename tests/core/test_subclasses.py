@@ -29,6 +29,12 @@ x, mode = mt.ones(2, 2), mt.overrides.BaseTorchFunctionMode()
 copy.deepcopy(mt.nn.Linear(2, 2))(x * Weight(x)).sum().backward()
 assert not routers
 """
+FAILING_HOOK = """
+calls, y = [], x.requires_grad_().sum()
+y.register_hook(lambda grad: calls.append(grad.as_subclass(Sub)) or 1 / 0)
+try: y.backward()
+except ZeroDivisionError: assert len(calls) == 1
+"""
 
 
 @pytest.mark.parametrize(
@@ -38,6 +44,7 @@ assert not routers
         "assert mt.add(x, Duck(), out=x) == ('add', ['out'])",
         "x.__class__ = Sub; assert type(x + 1) is Sub",
         "with mode: pass",
+        FAILING_HOOK,
     ],
 )
 def test_the_router_sleeps_until_the_first_of_its_kind(first):

@@ -57,7 +57,7 @@ def job_datasets(folder):
     (voc / "ImageSets" / "Segmentation" / "train.txt").write_text("a\n")
 
     digits = tv.datasets.MNIST(folder, transform=v1.Compose([v1.ToTensor(), v1.Normalize(0.13, 0.31)]))
-    to_floats = v2.Compose([v2.ToImage(), v2.Resize(16), v2.CenterCrop(12), v2.ToDtype(torch.float32, scale=True)])
+    to_floats = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Resize(16), v2.CenterCrop(12)])
     pets = tv.datasets.ImageFolder(folder / "pets", to_floats)
     segments = tv.datasets.wrap_dataset_for_transforms_v2(tv.datasets.VOCSegmentation(folder, transforms=to_floats))
     fake = tv.datasets.FakeData(3, (3, 8, 8), transform=v1.PILToTensor())
