@@ -28,7 +28,6 @@ same_as("_C", "", "Generator Size default_generator device dtype is_grad_enabled
 same_as("_C._nn", "nn.functional", "gelu linear pad scaled_dot_product_attention")
 same_as("_tensor", "", "Tensor")
 same_as("functional", "", "Tensor broadcast_shapes broadcast_tensors cdist einsum meshgrid norm split tensordot unique")
-same_as("autograd", "autograd.variable", "Variable")
 same_as("autograd.grad_mode", "", "enable_grad inference_mode no_grad set_grad_enabled")
 same_as("utils.hooks", "core.gradients", "RemovableHandle")
 raises("_C", "ops do not pass through PyTorch's dispatcher", "DispatchKey DispatchKeySet _ExcludeDispatchKeyGuard")

@@ -1,5 +1,7 @@
 """The subpackages of `torch.distributed` that shard or launch. Libraries import them to ask what a model is."""
 
+from dataclasses import dataclass
+
 from minitorch_backends.compat.names import answer, raises, works
 
 _FSDP = (
@@ -10,8 +12,7 @@ _FSDP = (
     "StateDictType.SHARDED_STATE_DICT"
 )
 _FULLY_SHARD = "CPUOffloadPolicy FSDPModule MixedPrecisionPolicy OffloadPolicy fully_shard register_fsdp_forward_method"
-_PLACEMENTS = "Partial Placement Replicate Shard"
-_TENSORS = f"{_PLACEMENTS} DTensor.from_local DeviceMesh distribute_module distribute_tensor"
+_TENSORS = "DTensor.from_local DeviceMesh distribute_module distribute_tensor"
 
 for _module, _names in {
     "": "DeviceMesh init_device_mesh",
@@ -33,7 +34,7 @@ for _module, _names in {
     ".tensor": _TENSORS,
     ".tensor._utils": "compute_local_shape_and_global_offset",
     ".tensor.parallel": "ColwiseParallel RowwiseParallel SequenceParallel parallelize_module",
-    ".tensor.placement_types": f"{_PLACEMENTS} _StridedShard",
+    ".tensor.placement_types": "_StridedShard",
 }.items():
     raises(f"distributed{_module}", "every process holds whole tensors, and nothing is sharded", _names)
 
@@ -47,3 +48,30 @@ for _module, _names in {
 raises("distributed.launcher.api", "start processes with `minitorch run --ranks N`", "LaunchConfig elastic_launch")
 raises("distributed.rpc", "there are no remote calls", "RRef init_rpc remote rpc_async rpc_sync shutdown")
 works("distributed.rpc", is_available=answer(False))
+
+
+class Placement:
+    """How a tensor would be spread over processes. Libraries write these into their plans as they are imported."""
+
+
+@dataclass(frozen=True)
+class Shard(Placement):
+    """Cut along a dimension."""
+
+    dim: int
+
+
+@dataclass(frozen=True)
+class Replicate(Placement):
+    """Whole in every process."""
+
+
+@dataclass(frozen=True)
+class Partial(Placement):
+    """Still to be reduced."""
+
+    reduce_op: str = "sum"
+
+
+for _module in ("_tensor", "tensor", "tensor.placement_types"):
+    works(f"distributed.{_module}", Partial=Partial, Placement=Placement, Replicate=Replicate, Shard=Shard)

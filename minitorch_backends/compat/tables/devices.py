@@ -52,3 +52,7 @@ no_effect(
     is_autocast_cache_enabled=answer(False),
 )  # fmt: skip
 works("", set_flush_denormal=answer(False))
+works("utils.checkpoint", get_device_states=lambda *args: ([], []))
+no_effect(
+    "utils.checkpoint", "one generator serves every device, and the host's state is its own", set_device_states=nothing
+)
