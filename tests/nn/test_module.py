@@ -314,3 +314,8 @@ def test_dicts_behave_as_dicts(kind, item):
     assert len(kind(container)) == 1
     container.clear()
     assert not container
+
+
+@pytest.mark.parametrize("kind", [nn.ModuleDict, nn.ParameterDict, nn.ModuleList, nn.ParameterList])
+def test_an_empty_container_calls_no_method_of_a_subclass(kind):
+    assert len(type("Collection", (kind,), {"update": None, "extend": None})()) == 0

@@ -119,7 +119,8 @@ class ModuleList(_List):
 
     def __init__(self, modules: Iterable[Module | None] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.extend(modules)
 
     def _like(self, items: dict[str, Any]) -> "ModuleList":
         return ModuleList(items.values())
@@ -149,7 +150,8 @@ class ParameterList(_List):
 
     def __init__(self, values: Iterable[Tensor | None] | None = None) -> None:
         super().__init__()
-        self.extend(() if values is None else values)
+        if values is not None:
+            self.extend(values)
 
     @property
     def _table(self) -> dict[str, Any]:
@@ -220,7 +222,8 @@ class ModuleDict(_Dict):
 
     def __init__(self, modules: Items | None = None) -> None:
         super().__init__()
-        self.update(modules or {})
+        if modules is not None:  # a subclass may have an `update` that means something else
+            self.update(modules)
 
 
 class ParameterDict(_Dict):
@@ -228,7 +231,8 @@ class ParameterDict(_Dict):
 
     def __init__(self, parameters: Items | None = None) -> None:
         super().__init__()
-        self.update(parameters or {})
+        if parameters is not None:
+            self.update(parameters)
 
     @property
     def _table(self) -> dict[str, Any]:
