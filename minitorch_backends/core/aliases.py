@@ -21,15 +21,19 @@ def alias(input: Tensor, value: Any, layout: Layout | None) -> Tensor:
 def view_by(op: str, input: Tensor, argument: Any, layout: Layout, whole: Any = None) -> Tensor:
     """The view that a backend op makes of `input`, or of its `whole` storage. `layout` places it in the storage."""
     stack = current_stack()
+    # Views are the commonest ops, so this spells out `alias` and saves calls where it can.
     with lock:
-        result = alias(
-            input, getattr(stack[input._backend], op)(input._read() if whole is None else whole, argument), layout
-        )
+        if whole is None and (whole := input._value) is None:
+            whole = input._read()
+        device, storage = input._backend, input._storage or storage_of(input)
+        result = wrap(getattr(stack[device], op)(whole, argument), device)
+        result._storage, result._layout = storage, layout
+        storage.add_reader(result)
         if input._viewed_without_grad or (stack.newest_tape < muted_below.get() and not stack.transformed):
             result._viewed_without_grad = True
         else:
-            base = result._base = owner_of(input)
+            base = result._base = input if input._base is None else owner_of(input)
             result._epoch = base._epoch
-        if (storage := result._storage) and (op == "as_strided" or (storage.contended and result._base is not None)):
+        if (storage.contended and result._base is not None) or op == "as_strided":
             result._value = to_cache(result, storage, layout, result._value)
     return result

@@ -108,7 +108,8 @@ def set_requires_grad(self: Tensor, value: bool) -> None:
 @attribute(setter=set_requires_grad)
 def requires_grad(self: Tensor) -> bool:
     """Whether gradients flow to this tensor."""
-    return tape_tag(self._read()) is not None
+    value = self._value
+    return tape_tag(self._read() if value is None else value) is not None
 
 
 @method()
@@ -135,13 +136,13 @@ def set_data(self: Tensor, source: Tensor) -> None:
     storage = storage_of(source)
     if self._storage is not None:
         self._storage.release()
+    storage.add_reader(self)
     self._storage, self._layout, self._backend = storage, source._layout, source._backend
     self._value, self._tags, self._base, self._viewed_without_grad = data, None, None, False
     if tag is not None and fits:
         self._value = tag.around(data)
     elif tag is not None:
         _make_leaf(self, data)
-    storage.add_reader(self)
 
 
 def set_grad(self: Tensor, grad: Tensor | None = None) -> None:

@@ -2,16 +2,17 @@
 
 A tensor that has never been aliased or written has no storage object. Once it has one, its `_value` is a cache, which
 every write to the storage drops and the next read rebuilds.
+
+Ctrl-C can land at any call. So a tensor joins the readers before it gets a value, and leaves them after it has lost it.
 """
 
 import math
-import os
-import threading
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from minitorch_backends.backend import Backend, Layout
 from minitorch_backends.backend.levels import Tagged, with_data, without_data, without_derivatives
+from minitorch_backends.backend.locks import writing
 from minitorch_backends.backend.memory import Loan, host_part
 from minitorch_backends.core import layouts
 from minitorch_backends.dispatch.grad_mode import enable_grad
@@ -20,10 +21,7 @@ from minitorch_backends.dispatch.stack import bare, current_stack
 if TYPE_CHECKING:
     from minitorch_backends.core.tensor import Tensor
 
-lock = threading.RLock()
-"""Held to write, and to change what a storage knows of its tensors. One for all cannot deadlock, as several could."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+lock = writing
 
 _SMALL_PART = 0.25
 
@@ -35,15 +33,20 @@ class _Reader(weakref.ref["Tensor"]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
 
+Kin: TypeAlias = dict[weakref.ref[Loan], "weakref.ref[Storage]"]
+"""The present loans of the storages that show one memory in different dtypes. A loan may outlive its storage."""
+
+
 class Storage:
     """Holds data and never a graph. Its methods need the `lock`."""
 
-    __slots__ = ("box", "contended", "loan", "readers", "version")
+    __slots__ = ("__weakref__", "box", "contended", "kin", "loan", "readers", "version")
 
     def __init__(self, data: Any, version: int = 0) -> None:
         self.box, self.version = [data], version
         self.loan: Loan | None = None
         """Set once another library holds this memory too. From then on it never moves."""
+        self.kin: Kin | None = None
         self.contended = False
         """Whether a write has had to copy all of it. Small views then copy their part, so that they pin nothing."""
         self.readers: set[_Reader] = set()
@@ -56,17 +59,25 @@ class Storage:
 
     def release(self) -> None:
         """Drop every cached value, and keep each tensor's place in the graph."""
-        readers = self.readers
-        while readers:
-            tensor = readers.pop()()
-            if tensor is not None and tensor._value is not None:
-                tensor._tags, tensor._value = without_data(tensor._value), None
+        if readers := self.readers:
+            for reader in readers.copy():
+                tensor = reader()
+                if tensor is not None and tensor._storage is self and tensor._value is not None:
+                    tensor._tags, tensor._value = without_data(tensor._value), None
+            readers.clear()
 
     def lend(self, device: Backend[Any], lender: Any) -> None:
         """After `release`: use the memory of a dense array that another library holds."""
-        self.loan = Loan(lender)
-        array = bare(device)._on_loan(self.loan)
-        self.box[0] = lender if array is None else array
+        loan = Loan(lender)
+        array = bare(device)._on_loan(loan)
+        if self.kin is not None:
+            self.join(self.kin, loan)
+        self.box[0], self.loan = lender if array is None else array, loan
+
+    def join(self, kin: Kin, loan: Loan) -> None:
+        """Let a write to any storage of `kin` end this loan of ours too."""
+        self.kin = kin
+        kin[weakref.ref(loan, kin.pop)] = weakref.ref(self)
 
     def claim(self, device: Backend[Any]) -> bool:
         """Release, and say whether the memory may be overwritten. Lent memory may: what pins it gets a copy."""
@@ -74,8 +85,12 @@ class Storage:
         b = bare(device)
         if isinstance(self.box[0], Tagged):
             return False
-        if b.is_exclusive(self.box):
-            return True
+        if self.kin is not None:
+            self._claim_from_kin(self.kin, device)
+        return b.is_exclusive(self.box) or self._end_loan(device)
+
+    def _end_loan(self, device: Backend[Any]) -> bool:
+        b = bare(device)
         if self.loan is None or not self.loan.writable or b._loan_of(self.box[0]) is not self.loan:
             return False
         ended = weakref.ref(self.loan)
@@ -84,13 +99,22 @@ class Storage:
             pinned.keep(b)
         return True
 
+    def _claim_from_kin(self, kin: Kin, device: Backend[Any]) -> None:
+        for loan, user in kin.copy().items():
+            if (storage := user()) is not None and storage is not self:
+                storage.release()
+                if storage.loan is loan() and not bare(device).is_exclusive(storage.box):
+                    storage._end_loan(device)
+            elif storage is None and (pinned := loan()) is not None and pinned.kept is None:
+                pinned.keep(bare(device))
+
     def store(self, b: Backend[Any], data: Any, claimed: bool) -> None:
         """Hold what a write made. `claimed` is what `claim` said before it."""
+        self.release()
         if self.loan is None or not claimed:
             self.box[0], self.loan = data, None
         elif b._loan_of(data) is not self.loan:
             b.setitem(self.box[0], (), data, True)
-        self.release()
 
 
 def storage_of(tensor: "Tensor") -> Storage:
@@ -98,9 +122,19 @@ def storage_of(tensor: "Tensor") -> Storage:
     if tensor._storage is None:
         with lock:
             if tensor._storage is None:
-                tensor._storage = Storage(without_derivatives(tensor._value), tensor._epoch)
-                tensor._storage.add_reader(tensor)
+                storage = Storage(without_derivatives(tensor._value), tensor._epoch)
+                storage.add_reader(tensor)
+                tensor._storage = storage
     return tensor._storage
+
+
+def relate(tensor: "Tensor", other: "Tensor") -> None:
+    """Note that the storages of two tensors are one lent memory, so that a write to either spoils no saved value."""
+    with lock:
+        kin = storage_of(tensor).kin or {}
+        for storage in (storage_of(tensor), storage_of(other)):
+            if storage.loan is not None:
+                storage.join(kin, storage.loan)
 
 
 def owner_of(tensor: "Tensor") -> "Tensor":
@@ -132,16 +166,17 @@ def refresh(tensor: "Tensor") -> Any:
             with enable_grad():
                 whole = whole_value(b, owner)
                 value = b.as_strided(whole, layout or layouts.dense(whole.shape))
-            tensor._epoch = owner._epoch
             if tensor._retain is not None:
                 tensor._retain(value)
         elif layout is None:
             value = with_data(tensor._tags, storage.box[0])
         else:
             value = with_data(tensor._tags, current_stack()[tensor._backend].as_strided(storage.box[0], layout))
-        tensor._value, tensor._tags = value if layout is None else to_cache(tensor, storage, layout, value), None
+        if layout is not None:
+            value = to_cache(tensor, storage, layout, value)
         storage.add_reader(tensor)
-        return tensor._value
+        tensor._value, tensor._tags, tensor._epoch = value, None, owner._epoch
+        return value
 
 
 def to_cache(view: "Tensor", storage: Storage, layout: Layout, value: Any) -> Any:

@@ -69,16 +69,16 @@ def _with_muted_tags(tags: Tagged | None, value: Any) -> Any:
 def _set_value(owner: Tensor, tags: Tagged | None, value: Any) -> None:
     """Give `owner` its value after a write. `tags` are those that it had before."""
     recorded = isinstance(value, Tagged)
+    if owner._storage is not None:
+        owner._storage.version += 1
+        owner._storage.add_reader(owner)
     owner._value, owner._tags = _with_muted_tags(tags, value), None
     owner._epoch += recorded or owner._storage is None
     if recorded and owner._retain is not None:
         owner._retain(owner._value)
-    if owner._storage is not None:
-        owner._storage.version += 1
-        owner._storage.add_reader(owner)
 
 
-def update_storage(op: str, tensor: Tensor, update: Update, *sources: Any) -> Tensor:
+def update_storage(op: str, tensor: Tensor, update: Update, *sources: Any, partly: bool = True) -> Tensor:
     """Change the whole storage of `tensor` with a backend op that takes `overwrite` and reads `sources`."""
     check_writable(op, tensor)
     for source in sources:
@@ -94,7 +94,7 @@ def update_storage(op: str, tensor: Tensor, update: Update, *sources: Any) -> Te
     storage.store(b, without_derivatives(whole), claimed)
     if storage.loan is not None:
         whole = with_data(without_data(whole), storage.box[0])
-    storage.contended |= not claimed and tensor._layout is not None
+    storage.contended |= partly and not claimed
     _set_value(owner, tags, whole if owner._layout is None else b.as_strided(whole, owner._layout))
     return tensor
 
@@ -103,7 +103,9 @@ def write(op: str, tensor: Tensor, value: Any) -> Tensor:
     """Copy an array of the same shape and dtype into `tensor`."""
     layout = tensor._layout
     if layout is None:
-        return update_storage(op, tensor, lambda b, whole, overwrite: b.setitem(whole, (), value, overwrite), value)
+        return update_storage(
+            op, tensor, lambda b, whole, overwrite: b.setitem(whole, (), value, overwrite), value, partly=False
+        )
     return update_storage(
         op, tensor, lambda b, whole, overwrite: b.as_strided_scatter(whole, layout, value, overwrite), value
     )

@@ -12,7 +12,7 @@ from minitorch_backends.backend import Axes, Backend, DType, Index, Layout, Scal
 from minitorch_backends.backend.declare import Method
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, FLOATS, HALVES, INT64
 from minitorch_backends.backend.memory import host_part
-from minitorch_backends.cpu import memory
+from minitorch_backends.cpu import buffers, memory
 
 HostArray: TypeAlias = NDArray[Any]
 
@@ -23,12 +23,22 @@ _SILENT.run(np.seterr, all="ignore")
 silent = _SILENT.copy
 
 
+def _retried(function: Callable[..., Any], *args: Any, **options: Any) -> HostArray:
+    """Once more, without the pool's idle blocks. The ops catch the error themselves, as a wrapper would slow them."""
+    buffers.pool.release()
+    result: HostArray = silent().run(function, *args, **options)
+    return result
+
+
 def _widen(x: Any) -> Any:
-    return x.astype(FLOAT32) if isinstance(x, np.ndarray) and x.dtype in HALVES else x
+    return _cast(x, FLOAT32) if isinstance(x, np.ndarray) and x.dtype in HALVES else x
 
 
 def _cast(x: Any, dtype: DType) -> HostArray:
-    return silent().run(np.asarray, x, dtype)
+    try:
+        return silent().run(np.asarray, x, dtype)
+    except MemoryError:
+        return _retried(np.asarray, x, dtype)
 
 
 def made_of(ufunc: Callable[..., Any], op: Method) -> Method:
@@ -43,7 +53,10 @@ def unary(ufunc: Callable[..., Any]) -> Callable[[Any, HostArray], HostArray]:
     def op(self: Any, x: HostArray, /) -> HostArray:
         if x.dtype in HALVES:
             return _cast(op(self, _widen(x)), x.dtype)
-        result: HostArray = silent().run(ufunc, x, out=...)
+        try:
+            result: HostArray = silent().run(ufunc, x, out=...)
+        except MemoryError:
+            result = _retried(ufunc, x, out=...)
         return result
 
     return made_of(ufunc, op)
@@ -57,7 +70,10 @@ def binary(ufunc: Callable[..., Any]) -> Callable[[Any, HostArray | Scalar, Host
         if dtype in HALVES:
             wide = op(self, _widen(x), _widen(y))
             return _cast(wide, dtype) if wide.dtype == FLOAT32 else wide
-        result: HostArray = silent().run(ufunc, x, y, out=...)
+        try:
+            result: HostArray = silent().run(ufunc, x, y, out=...)
+        except MemoryError:
+            result = _retried(ufunc, x, y, out=...)
         return result
 
     return made_of(ufunc, op)
@@ -77,7 +93,12 @@ def _power(x: Any, y: Any, out: Any) -> Any:
 
 def _accumulate(function: Callable[..., Any], x: HostArray, **options: Any) -> HostArray:
     """Reduce floats in float64, since NumPy adds in plain order along all but the last axis."""
-    return _cast(silent().run(function, _widen(x), dtype=FLOAT64 if x.dtype in FLOATS else x.dtype, **options), x.dtype)
+    dtype = FLOAT64 if x.dtype in FLOATS else x.dtype
+    try:
+        result = silent().run(function, _widen(x), dtype=dtype, **options)
+    except MemoryError:
+        result = _retried(function, _widen(x), dtype=dtype, **options)
+    return _cast(result, x.dtype)
 
 
 def _along_axis(index: HostArray, axis: int) -> tuple[HostArray, ...]:
@@ -87,7 +108,10 @@ def _along_axis(index: HostArray, axis: int) -> tuple[HostArray, ...]:
 
 def writable(x: HostArray, overwrite: bool) -> HostArray:
     """Where an update of `x` may go."""
-    return x if overwrite else x.copy()
+    try:
+        return x if overwrite else x.copy()
+    except MemoryError:
+        return _retried(x.copy)
 
 
 class NumpyBackend(Backend[HostArray]):
@@ -103,19 +127,31 @@ class NumpyBackend(Backend[HostArray]):
         return x
 
     def full(self, shape: Shape, value: Scalar, dtype: DType, /) -> HostArray:
-        return silent().run(np.full, shape, value, dtype)
+        try:
+            return silent().run(np.full, shape, value, dtype)
+        except MemoryError:
+            return _retried(np.full, shape, value, dtype)
 
     def arange(self, count: int, /) -> HostArray:
         return np.arange(count, dtype=INT64)
 
     def copy(self, x: HostArray, /) -> HostArray:
-        return x.copy()
+        try:
+            return x.copy()
+        except MemoryError:
+            return _retried(x.copy)
 
     def astype(self, x: HostArray, dtype: DType, /) -> HostArray:
-        return silent().run(x.astype, dtype)
+        try:
+            return silent().run(x.astype, dtype)
+        except MemoryError:
+            return _retried(x.astype, dtype)
 
     def reshape(self, x: HostArray, shape: Shape, /) -> HostArray:
-        return x.reshape(shape)
+        try:
+            return x.reshape(shape)
+        except MemoryError:
+            return _retried(x.reshape, shape)
 
     def permute(self, x: HostArray, axes: Axes, /) -> HostArray:
         return x.transpose(axes)
@@ -132,10 +168,16 @@ class NumpyBackend(Backend[HostArray]):
         return out
 
     def concat(self, arrays: Sequence[HostArray], axis: int, /) -> HostArray:
-        return np.concatenate(arrays, axis)
+        try:
+            return np.concatenate(arrays, axis)
+        except MemoryError:
+            return _retried(np.concatenate, arrays, axis)
 
     def gather(self, x: HostArray, axis: int, index: HostArray, /) -> HostArray:
-        return x[_along_axis(index, axis)]
+        try:
+            return x[_along_axis(index, axis)]
+        except MemoryError:
+            return _retried(x.__getitem__, _along_axis(index, axis))
 
     def scatter(self, x: HostArray, axis: int, index: HostArray, source: HostArray, overwrite: bool, /) -> HostArray:
         out = writable(x, overwrite)
@@ -156,7 +198,10 @@ class NumpyBackend(Backend[HostArray]):
         return np.flatnonzero(x)
 
     def argsort(self, x: HostArray, axis: int, /) -> HostArray:
-        return np.argsort(_widen(x), axis, kind="stable")
+        try:
+            return np.argsort(_widen(x), axis, kind="stable")
+        except MemoryError:
+            return _retried(np.argsort, _widen(x), axis, kind="stable")
 
     neg = unary(np.negative)
     abs = unary(np.absolute)
@@ -192,7 +237,10 @@ class NumpyBackend(Backend[HostArray]):
 
     def where(self, condition: HostArray, x: Any, y: Any, /) -> HostArray:
         dtype = x.dtype if type(x) is np.ndarray else y.dtype
-        return np.where(condition, _cast(x, dtype), _cast(y, dtype))
+        try:
+            return np.where(condition, _cast(x, dtype), _cast(y, dtype))
+        except MemoryError:
+            return _retried(np.where, condition, _cast(x, dtype), _cast(y, dtype))
 
     def sum(self, x: HostArray, axes: Axes, keepdim: bool, /) -> HostArray:
         return _accumulate(np.add.reduce, x, axis=axes, keepdims=keepdim)
@@ -219,7 +267,11 @@ class NumpyBackend(Backend[HostArray]):
         return _accumulate(np.multiply.accumulate, x, axis=axis)
 
     def matmul(self, x: HostArray, y: HostArray, /) -> HostArray:
-        return _cast(silent().run(np.matmul, _widen(x), _widen(y)), x.dtype)
+        try:
+            product = silent().run(np.matmul, _widen(x), _widen(y))
+        except MemoryError:
+            product = _retried(np.matmul, _widen(x), _widen(y))
+        return _cast(product, x.dtype)
 
     def as_strided(self, x: HostArray, layout: Layout, /) -> HostArray:
         # The default body would copy, and so a write through a view would allocate.

@@ -1,20 +1,15 @@
 """Starts the CUDA backend, or says why it cannot start. The registry calls this for `cuda` and `cuda-emulated`."""
 
 import importlib.util
-import threading
 from typing import TYPE_CHECKING
 
 from minitorch_backends.backend import BackendUnavailableError
 from minitorch_backends.backend.interrupts import uninterrupted
-from minitorch_backends.cuda.gpu import GpuRuntime
-from minitorch_backends.cuda.state import Device
+from minitorch_backends.cuda.devices import OPEN_DEVICES as OPEN_DEVICES
+from minitorch_backends.cuda.devices import open_device
 
 if TYPE_CHECKING:
     from minitorch_backends.cuda.ops import CudaBackend
-
-OPEN_DEVICES: dict[tuple[int, bool], Device] = {}
-"""By index and by whether it is emulated. All backends on a device share its memory pool and its pending errors."""
-_lock = threading.Lock()
 
 
 def require_compiler(extra: str) -> None:
@@ -23,16 +18,6 @@ def require_compiler(extra: str) -> None:
         raise BackendUnavailableError(
             f"{extra}: Numba-CUDA is not installed. Install it with: pip install 'minitorch-backends[{extra}]'"
         )
-
-
-def open_device(index: int, emulated: bool) -> Device:
-    """A GPU, or an emulated one. Each index has memory of its own."""
-    with _lock, uninterrupted():
-        if (index, emulated) not in OPEN_DEVICES:
-            from minitorch_backends.cuda.emulator.runtime import EmulatedRuntime
-
-            OPEN_DEVICES[index, emulated] = Device(EmulatedRuntime() if emulated else GpuRuntime(index))
-        return OPEN_DEVICES[index, emulated]
 
 
 @uninterrupted()

@@ -12,7 +12,7 @@ from minitorch_backends.backend.dtypes import BOOL, DTYPES, FLOATS, INT64
 from minitorch_backends.backend.memory import Loan
 from minitorch_backends.cuda import repeatable
 from minitorch_backends.cuda.array import CudaArray, Memory, is_exclusive, positions, scalar
-from minitorch_backends.cuda.backend import open_device
+from minitorch_backends.cuda.devices import open_device
 from minitorch_backends.cuda.kernels import elementwise, indexing, matmul, ordering, totals
 from minitorch_backends.cuda.kernels.elementwise import apply_into, assign, convert, dense
 from minitorch_backends.cuda.kernels.formulas import FORMULAS, formula_for

@@ -25,6 +25,8 @@ from minitorch_backends.functions.conversion import moved
 from minitorch_backends.functions.creation import tensor
 from minitorch_backends.functions.gathering import true_positions
 
+_PLAIN = frozenset({int, slice, type(None), type(Ellipsis)})
+
 
 class Pick(NamedTuple):
     """An index tensor, or a mask, and the first axis of the view that it indexes."""
@@ -42,9 +44,7 @@ class Pick(NamedTuple):
 
 
 def _entry(input: Tensor, item: Any) -> Any:
-    """One entry of a key as None, Ellipsis, a slice, an int, or an int64, int32 or bool tensor on the right device."""
-    if item is None or item is Ellipsis or type(item) in (int, slice):
-        return item
+    """One entry of a key that is not plain, as an int or as an int64, int32 or bool tensor on the right device."""
     if not isinstance(item, Tensor):
         if not isinstance(item, bool | np.bool_ | np.ndarray | Sequence) or isinstance(item, str | bytes):
             if hasattr(item, "__index__"):
@@ -66,7 +66,8 @@ def _entry(input: Tensor, item: Any) -> Any:
 def _entries(input: Tensor, key: Any) -> list[Any]:
     # PyTorch reads a short list that holds more than numbers as a tuple.
     nested = type(key) is list and len(key) < 32 and not all(isinstance(item, int | np.generic) for item in key)
-    return [_entry(input, item) for item in (key if nested or isinstance(key, tuple) else (key,))]
+    items = key if nested or isinstance(key, tuple) else (key,)
+    return [item if type(item) in _PLAIN else _entry(input, item) for item in items]
 
 
 def _split(input: Tensor, key: Any) -> tuple[Tensor, list[Pick]]:
@@ -75,7 +76,7 @@ def _split(input: Tensor, key: Any) -> tuple[Tensor, list[Pick]]:
     spare = len(shape)
     for entry in entries:
         if entry is not None and entry is not Ellipsis:
-            spare -= len(Pick(0, entry).axes) if isinstance(entry, Tensor) else 1
+            spare -= 1 if type(entry) in _PLAIN else len(Pick(0, entry).axes)
     if spare < 0:
         raise IndexError(f"index: too many indices for a tensor of shape {list(shape)}")
     index: list[int | slice] = []
@@ -110,9 +111,10 @@ def _split(input: Tensor, key: Any) -> tuple[Tensor, list[Pick]]:
             else:
                 picks.append(Pick(len(sizes), entry))
                 count = len(picks[-1].axes)
-            index += [slice(0, size, 1) for size in shape[axis : axis + count]]
-            sizes += shape[axis : axis + count]
-            steps += strides[axis : axis + count]
+            if count:
+                index += [slice(0, size, 1) for size in shape[axis : axis + count]]
+                sizes += shape[axis : axis + count]
+                steps += strides[axis : axis + count]
     # Only the leading axes that the key cuts need an entry.
     while index and index[-1] == slice(0, shape[len(index) - 1], 1):
         index.pop()
@@ -185,11 +187,11 @@ class Selection:
 @method(name="__getitem__")
 def getitem(self: Tensor, key: Any) -> Tensor:
     """A view, or if `key` holds lists, tensors or masks, a copy."""
-    shape = self._read().shape
-    if type(key) is int and shape and -shape[0] <= key < shape[0]:
-        _, strides, offset = layout_of(self)
-        row = key % shape[0]
-        return view_by("getitem", self, (row,), Layout(shape[1:], strides[1:], offset + row * strides[0]))
+    if type(key) is int:
+        shape, strides, offset = layout_of(self)
+        if shape and -shape[0] <= key < shape[0]:
+            row = key % shape[0]
+            return view_by("getitem", self, (row,), Layout(shape[1:], strides[1:], offset + row * strides[0]))
     view, picks = _split(self, key)
     return wrap(Selection(view, picks).read(view._read()), self._backend) if picks else view
 

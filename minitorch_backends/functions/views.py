@@ -22,8 +22,9 @@ from minitorch_backends.core.checks import (
     distinct_dims,
 )
 from minitorch_backends.core.gradients import set_data
+from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.size import Size
-from minitorch_backends.core.storage import lock, snapshot
+from minitorch_backends.core.storage import is_shared_outside, lock, relate, snapshot
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.memory import reinterpreted
@@ -79,11 +80,14 @@ def view(
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
     """The same elements in another shape, never copied. Or the same bytes as another dtype."""
-    if len(sizes) == 1 and isinstance(sizes[0], dtypes.dtype):
+    if len(sizes) == 1 and type(sizes[0]) is dtypes.dtype:
         dtype = sizes[0]
-    if dtype is not None:
-        return reinterpreted(self, dtype)
-    return _reshape("view", self, as_ints("view", "size", sizes if size is None else size), False)
+    if dtype is None:
+        return _reshape("view", self, as_ints("view", "size", sizes if size is None else size), False)
+    result = reinterpreted(self, dtype)
+    if is_shared_outside(stored(result)) and stored(result)._storage is not stored(self)._storage:
+        relate(stored(self), stored(result))
+    return result
 
 
 @method()

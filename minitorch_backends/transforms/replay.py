@@ -4,6 +4,7 @@ The ops are recorded below every transform, with their random counters and with 
 which are thereby pinned. So a replay gives the very values of the forward pass, and runs none of the user's code.
 """
 
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -100,10 +101,12 @@ class _Replaying(Step):
     def __init__(self, step: Step) -> None:
         self.name = step.name
         self._step = step
+        self._turn = threading.RLock()  # Several threads may pass through one node at once.
 
     def run(self, b: Backend[Any], node: Node, grad: Any, wanted: Wanted | None, level: Level | None) -> Sequence[Any]:
-        kept, node.saved = node.saved, tuple(map(_restored, node.saved))
-        try:
-            return self._step.run(b, node, grad, wanted, level)
-        finally:
-            node.saved = kept
+        with self._turn:
+            kept, node.saved = node.saved, tuple(map(_restored, node.saved))
+            try:
+                return self._step.run(b, node, grad, wanted, level)
+            finally:
+                node.saved = kept

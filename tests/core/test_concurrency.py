@@ -1,7 +1,11 @@
 """Threads that write, view and differentiate the same tensors lose nothing."""
 
+import functools
+import os
 import random
+import subprocess
 import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +13,7 @@ import pytest
 
 import minitorch_backends as mt
 from minitorch_backends.core import storage
+from minitorch_backends.utils.checkpoint import checkpoint
 
 THREADS, STEPS, WIDTH = 4, 60, 5000
 
@@ -95,3 +100,37 @@ def test_a_storage_never_compares_its_tensors(monkeypatch):
         x._storage.add_reader(view)
         x.data = x.data
     assert x.fill_(1).tolist() == [1] * 3 and view.tolist() == [1] * 2
+
+
+def test_threads_pass_through_one_checkpointed_graph():
+    w = mt.zeros(3, requires_grad=True)
+    h = checkpoint(lambda x: functools.reduce(lambda y, _: y.sin(), range(20), x), w, use_reentrant=False).sum()
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(lambda _: h.backward(retain_graph=True), range(200)))
+    assert w.grad.tolist() == [200] * 3
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_waits_for_a_write_that_needs_a_kernel():
+    source = """
+        import os, threading, time
+        import minitorch_backends as mt
+        mt.set_backend("cpu")
+        x, started, forking = mt.ones(1 << 17), threading.Event(), threading.Event()
+        os.register_at_fork(before=forking.set)
+
+        def slowly(value):
+            started.set()
+            forking.wait()
+            time.sleep(0.05)
+            return (x + x)[0].item()
+
+        y = mt.zeros(1)
+        threading.Thread(target=y.apply_, args=(slowly,)).start()
+        started.wait()
+        if not os.fork():
+            os._exit(int(y.add_(1).item()))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=120)
+    assert done.stdout.strip() == "3", done.stderr

@@ -1,5 +1,8 @@
 """Memory that is lent never moves, and a write needs little memory."""
 
+import inspect
+import itertools
+import sys
 import tracemalloc
 
 import numpy as np
@@ -131,3 +134,80 @@ def test_every_view_of_lent_memory_sees_the_other_librarys_writes(view):
         array[:] = value
         assert (x == value).all()
         x.add_(0)
+
+
+@pytest.mark.parametrize("write", [lambda x: x.mul_(2), lambda x: x[1:].zero_()])
+@pytest.mark.parametrize(("saved", "written"), [(0, 1), (0, 2), (2, 0), (2, 1), (3, 0)])
+def test_a_write_in_another_dtype_spoils_no_gradient(n, saved, written, write):
+    x, w = mt.ones(n), mt.ones(n, requires_grad=True)
+    bits = x.view(mt.int32)
+    kin = [x, bits, bits.view(mt.float32), x.view(mt.int16).view(mt.float32)]
+    loss, later = (kin[saved] * w).sum(), kin[saved] + 1
+    del kin[3]
+    write(kin[written])
+    loss.backward()
+    assert all_equal(w.grad, 1) and all_equal(later, 2)
+    assert x[1].item() == kin[2][1].item() != 1
+
+
+@pytest.mark.parametrize(
+    "put",
+    [
+        lambda b, t, row: b.index_copy_(0, mt.tensor([t]), row),
+        lambda b, t, row: b.index_add_(0, mt.tensor([t]), row),
+        lambda b, t, row: b.scatter_(0, mt.full(row.shape, t), row),
+        lambda b, t, row: b.__setitem__([t], row),
+    ],
+)
+def test_a_recurrence_through_indexed_writes_keeps_few_copies(put):
+    b, w = mt.ones(30, 200), mt.ones(200, requires_grad=True)
+    put(b.clone(), 1, b[:1] * w)  # Loading a kernel takes memory too.
+    tracemalloc.start()
+    try:
+        for t in range(1, len(b)):
+            put(b, t, b[t - 1 : t] * w)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < 20 * b.nbytes
+
+
+def interrupted_at(moment, action):
+    """Whether `action` got as far as that call or return, which is where Python delivers Ctrl-C."""
+    moments = itertools.count()
+
+    def press(frame, event, argument):
+        counts = event in ("call", "c_return") and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if counts and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(press)
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+@pytest.mark.parametrize("held", ["alone", "pinned", "lent"])
+@pytest.mark.parametrize(
+    "write",
+    [lambda x: x.add_(1), lambda x: x[1].add_(1), lambda x: x.__setitem__([1], 5), lambda x: x.zero_()],
+)
+def test_an_interrupted_write_leaves_no_view_behind(write, held):
+    for moment in itertools.count():
+        x = mt.ones(2, 2)
+        array = x.numpy() if held == "lent" else None
+        row, columns = x[1], x.T
+        pin = None if held == "alone" else x * mt.ones((), requires_grad=True)
+        was_interrupted = interrupted_at(moment, lambda x=x: (write(x), x[0]))
+        assert row.tolist() == x.tolist()[1] == columns.T.tolist()[1]
+        row.fill_(7)
+        assert row.tolist() == x.tolist()[1] == columns.T.tolist()[1] == [7, 7]
+        assert array is None or array.tolist() == x.tolist()
+        del pin
+        if not was_interrupted:
+            break
+    assert moment > 10

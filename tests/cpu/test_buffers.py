@@ -118,3 +118,23 @@ def test_a_pooled_array_is_exclusive_until_something_else_holds_it():
     assert not backend.is_exclusive(box)
     del row
     assert backend.is_exclusive(box)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced address limit")
+def test_an_op_of_numpy_is_tried_again_without_the_idle_blocks():
+    source = """
+        import resource, numpy as np
+        from minitorch_backends.cpu import buffers
+        from minitorch_backends.cpu.numpy_backend import NumpyBackend
+        b, x = NumpyBackend(), np.broadcast_to(np.ones(()), (2, 5_000_000))
+        for op, *args in [
+            (b.neg, x), (b.add, x, 1.0), (b.copy, x), (b.astype, x, np.dtype(np.int64)), (b.concat, [x], 0),
+            (b.full, x.shape, 0.0, x.dtype), (b.where, np.ones((), bool), x, x), (b.cumsum, x, 1),
+        ]:
+            buffers.empty((25_000_000,))
+            size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (size + (30 << 20), -1))
+            print(op(*args).shape == x.shape and not buffers.pool.idle_bytes)
+            resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+    """
+    assert run_script(source).split() == ["True"] * 8

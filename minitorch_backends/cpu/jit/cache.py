@@ -5,10 +5,8 @@ import functools
 import hashlib
 import importlib.util
 import inspect
-import os
 import re
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ from typing import Any
 import llvmlite
 import numpy as np
 
+from minitorch_backends.backend.locks import compiling
 from minitorch_backends.config import disk_cache, sources
 from minitorch_backends.cpu.jit import target
 
@@ -56,12 +55,6 @@ def _engine() -> Any:
     return engine
 
 
-lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit a half-finished compilation.
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
-
-
 def _link(code: bytes) -> None:
     _engine().add_object_file(target.llvm().ObjectFileRef.from_data(code))
     _engine().finalize_object()
@@ -80,7 +73,7 @@ def _load_stored(symbol: str) -> bool:
 
 def load(symbol: str, build: Callable[[], bytes]) -> int:
     """Return the address of `symbol`, calling `build` for its object code only if that is not on disk."""
-    with lock:
+    with compiling:
         if not _load_stored(symbol):
             code = build()
             disk_cache.save(f"kernels/{symbol}.o", code)

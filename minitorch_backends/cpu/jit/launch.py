@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from minitorch_backends.backend.interrupts import uninterrupted
+from minitorch_backends.backend.locks import compiling
 from minitorch_backends.cpu import buffers, threads
 from minitorch_backends.cpu.jit import cache, pool, target
 from minitorch_backends.cpu.jit.emit import Function, Value, emitted
@@ -84,7 +85,7 @@ class Kernel:
             self.launch(*arguments)
 
     def _load_and_launch(self, *arguments: object) -> None:
-        with cache.lock, uninterrupted():
+        with compiling, uninterrupted():
             _create_pool()
             code = _load(self._function, is_kernel=True, variant=self._variant)
         # A builtin reads its arguments in a fraction of the time that ctypes takes.

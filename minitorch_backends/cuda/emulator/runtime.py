@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend import DType, Shape
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64, accumulator
+from minitorch_backends.backend.memory import Loan
 from minitorch_backends.backend.special import evaluate
 from minitorch_backends.backend.spectral import scipy_fft
 from minitorch_backends.cuda.emulator.machine import Machine, Program, aligned_zeros
@@ -42,7 +43,9 @@ class EmulatedRuntime(Runtime):
         self._used = 0
         self._allocated: list[tuple[int, int]] = []
         self._imported: list[tuple[int, int]] = []
-        self._freed: list[tuple[list[tuple[int, int]], tuple[int, int]]] = []
+        # By the identity of the reference, since arrays have no hash.
+        self._owned: dict[int, tuple[weakref.ref[Any], list[tuple[int, int]], tuple[int, int]]] = {}
+        self._freed: list[weakref.ref[Any]] = []
 
     def allocate(self, size: int) -> tuple[object, int]:
         if self.reserved_bytes() + size > self.total_memory:
@@ -53,18 +56,22 @@ class EmulatedRuntime(Runtime):
         return block, address
 
     def _track(self, spans: list[tuple[int, int]], owner: NDArray[Any], span: tuple[int, int]) -> None:
+        # An owner can die at any moment, so its death is only noted, and by no Python code, which would swallow Ctrl-C.
+        reference = weakref.ref(owner, self._freed.append)
         with self._lock:
             self._forget_freed()
-            bisect.insort(spans, span)
+            self._owned[id(reference)] = reference, spans, span
             self._used += span[1] * (spans is self._allocated)
-        # An owner can die at any moment, even while the lock is held, so its death is only noted.
-        weakref.finalize(owner, self._freed.append, (spans, span))
+            bisect.insort(spans, span)
 
     def _forget_freed(self) -> None:
         while self._freed:
-            spans, span = self._freed.pop()
-            del spans[bisect.bisect_left(spans, span)]
-            self._used -= span[1] * (spans is self._allocated)
+            if (key := id(self._freed[-1])) in self._owned:
+                _, spans, span = self._owned[key]
+                place = bisect.bisect_left(spans, span)
+                del spans[place], self._owned[key]
+                self._used -= span[1] * (spans is self._allocated)
+            del self._freed[-1]
 
     def _spans_holding(self, addresses: Iterable[int]) -> list[tuple[int, int]]:
         """The (start, size) of the live memory at these addresses. Only imported spans can overlap."""
@@ -164,8 +171,8 @@ class EmulatedRuntime(Runtime):
 
     def export_dlpack(self, span: Span, options: dict[str, Any]) -> object:
         view = self._view("__dlpack__", *span[1:])
-        weakref.finalize(view, id, span.owner)  # Holds the owner for as long as the consumer holds the view.
-        return view.__dlpack__(**options)
+        # Through a loan, the view holds the owner for as long as the consumer holds the view.
+        return Loan(span.owner).host_array(view).__dlpack__(**options)
 
     def import_dlpack(self, source: Any) -> Span:
         array = np.from_dlpack(source)

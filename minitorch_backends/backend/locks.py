@@ -1,0 +1,14 @@
+"""The two locks of the process. A write may need a kernel, so whoever takes both takes `writing` first."""
+
+import os
+import threading
+
+writing = threading.RLock()
+"""Held to write, and to change what a storage knows of its tensors. One for all cannot deadlock, as several could."""
+compiling = threading.RLock()
+"""Held to build or load a CPU kernel."""
+
+if hasattr(os, "register_at_fork"):
+    # A child must inherit no half-finished work. A fork takes the lock that was registered last first.
+    for _lock in (compiling, writing):
+        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
