@@ -281,3 +281,17 @@ def test_parallel_layers_in_one_process_without_a_gpu():
         return repr(model), model.device_ids, model.module[1].weight is weight, trained(T, model, (4, 3))
 
     agree(run)
+
+
+def test_counting_operations():
+    def run(T):
+        model = T.nn.Sequential(T.nn.Conv1d(4, 6, 3), T.nn.ReLU(), T.nn.Linear(5, 2))
+        counting = importlib.import_module(f"{T.__name__}.utils.flop_counter").FlopCounterMode(display=False)
+        with counting, T.no_grad():
+            model(T.ones(2, 4, 7))
+        forward = {name: sum(counts.values()) for name, counts in sorted(counting.get_flop_counts().items())}
+        with counting:
+            model(T.ones(2, 4, 7)).sum().backward()
+        return forward, counting.get_total_flops()
+
+    agree(run)
