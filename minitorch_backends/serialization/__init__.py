@@ -5,7 +5,7 @@ import os
 import pickle
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, Literal, TypeAlias
 
 from minitorch_backends.core import naming
@@ -56,8 +56,19 @@ def save(
         if format == "pytorch":
             (pytorch.write_zip if _use_new_zipfile_serialization else pytorch.write_legacy)(output, pickled, storages)
         else:
-            for piece in pieces:
-                output.write(piece)
+            _write_all(output, pieces)
+
+
+def save_plain(obj: Any, path: str | os.PathLike[str]) -> None:
+    """As `save`, but refuses objects, so that `load` is sure to take the file."""
+    pieces = safetensors.encode(*structure.flatten(obj, None))
+    with replacing(path) as file:
+        _write_all(Output(file), pieces)
+
+
+def _write_all(output: Output, pieces: Iterable[Any]) -> None:
+    for piece in pieces:
+        output.write(piece)
 
 
 def _default_format(f: FileLike) -> Literal["safetensors", "pytorch"]:

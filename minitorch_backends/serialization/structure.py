@@ -48,14 +48,17 @@ class _NotPlain(Exception):
     """A value needs a pickle."""
 
 
-def flatten(value: Any, protocol: int = 2) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
-    """The arrays in `value` by name, and the metadata that says how to put it together again."""
+def flatten(value: Any, protocol: int | None = 2) -> tuple[dict[str, NDArray[Any]], dict[str, str]]:
+    """The arrays in `value` by name, and the metadata that puts it together again. No `protocol` means no pickle."""
     arrays: dict[str, NDArray[Any]] = {}
     try:
         version, structure = PLAIN, json.dumps(_encoded(value, (), arrays), separators=(",", ":"))
-    except _NotPlain:
+    except _NotPlain as error:
+        if protocol is None:
+            kind, where = type(error.args[0]).__name__, "".join(f"[{key!r}]" for key in error.args[1])
+            raise TypeError(f"save: expected tensors and plain values, but found a {kind} at {where}") from None
         version = PICKLED
-    if version == PICKLED:
+    if version == PICKLED and protocol is not None:
         pickled, writer = pickling.pickled(value, protocol)
         structure, arrays = _PICKLE, {_PICKLE: np.frombuffer(pickled, np.uint8)}
         for storage in writer.storages:
@@ -104,7 +107,7 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]])
         raise ValueError(f"save: values may be nested {MAX_DEPTH} deep. This one is deeper, or contains itself.")
     if isinstance(value, Tensor):
         if value.is_meta:
-            raise _NotPlain
+            raise _NotPlain(value, path)
         if is_sparse(value):
             held = sparse_of(value)
             values = held.values.detach().reshape(*held.pattern.entry_shape, *held.values.shape[1:])
@@ -133,7 +136,7 @@ def _encoded(value: Any, path: tuple[Any, ...], arrays: dict[str, NDArray[Any]])
         return {"dtype": _DTYPE_NAMES[value._numpy]}
     if isinstance(value, devices.device):
         return {"device": str(value)}
-    raise _NotPlain
+    raise _NotPlain(value, path)
 
 
 def check_version(metadata: dict[str, str]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from minitorch_backends.serialization import FileFormatError, load, save
+from minitorch_backends.serialization import FileFormatError, load, save_plain
 
 _BEST = "best.safetensors"
 _STEP = re.compile(r"step-(\d+)-epoch-(\d+)\.safetensors")
@@ -80,7 +80,7 @@ class Checkpoints:
         newest = self.directory / f"step-{step:08d}-epoch-{epoch}.safetensors"
         # The best goes first: a run that resumes from the other would never write it.
         for path in (self.best, newest) if is_best else (newest,):
-            save(state, path)
+            save_plain(state, path)
         for path in self._newest_first()[self.keep :]:
             path.unlink()
         return newest

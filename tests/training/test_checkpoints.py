@@ -271,3 +271,12 @@ def test_checkpoints_from_another_thread(tmp_path):
     thread.start()
     thread.join()
     assert saved(tmp_path)[-1].name == "step-00000007-epoch-1.safetensors"
+
+
+def test_state_that_could_not_be_resumed_is_refused_at_once(tmp_path):
+    class Holding(Callback):
+        def state_dict(self):
+            return {"held": Checkpoints(tmp_path)}
+
+    with pytest.raises(TypeError, match=r"found a Checkpoints at .*\['held'\]"):
+        fit(checkpoints=Checkpoints(tmp_path), callbacks=[Holding()])
