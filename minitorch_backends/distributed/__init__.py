@@ -34,6 +34,7 @@ from minitorch_backends.distributed.group import (
     default_pg_timeout,
     destroy_process_group,
     get_backend,
+    get_default_backend_for_device,
     get_node_local_rank,
     get_rank,
     get_world_size,

@@ -12,7 +12,7 @@ from datetime import timedelta
 from types import TracebackType
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
-from minitorch_backends.core.devices import device
+from minitorch_backends.core.devices import device as as_device
 from minitorch_backends.cpu.threads import get_num_threads, set_num_threads
 from minitorch_backends.distributed.work import finish
 from minitorch_backends.distributed.world import EXIT, Announcement, World
@@ -81,6 +81,13 @@ def is_backend_available(backend: str) -> bool:
     return _is_known(backend) and is_available()
 
 
+def get_default_backend_for_device(device: str | as_device) -> str:
+    """The transport that PyTorch would choose for a device."""
+    if (backend := Backend.default_device_backend_map.get(as_device(device).type)) is None:
+        raise ValueError(f"get_default_backend_for_device: no transport serves the device {device}")
+    return backend
+
+
 def _is_known(backend: str) -> bool:
     names = {part.rpartition(":")[2] for part in str(backend).lower().split(",")}
     return names <= {Backend.GLOO, Backend.NCCL, Backend.MPI}
@@ -107,7 +114,7 @@ def checked_backend(op: str, backend: str, pg_options: None, device_id: Any) -> 
     if not _is_known(backend) or pg_options is not None:
         raise ValueError(f"{op}: expected the backend gloo, nccl or mpi and no pg_options, got {backend!r}")
     if device_id is not None:
-        device(device_id)
+        as_device(device_id)
     return Backend(backend)
 
 

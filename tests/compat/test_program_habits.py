@@ -63,3 +63,10 @@ def test_an_integer_edge_list_is_normalised_between_sparse_diagonals():
     counts = np.array([[1, 2, 0], [0, 1, 0], [1, 0, 1]])
     degrees = counts.sum(1)
     np.testing.assert_allclose((scale @ links @ scale).numpy(), counts / np.sqrt(np.outer(degrees, degrees)), rtol=1e-6)
+
+
+def test_a_script_asks_which_transport_suits_its_device():
+    choose = mt.distributed.get_default_backend_for_device
+    assert [choose(device) for device in ("cpu", "cuda:1", mt.device("cuda"))] == ["gloo", "nccl", "nccl"]
+    with pytest.raises(ValueError, match="no transport serves the device meta"):
+        choose("meta")
