@@ -176,10 +176,10 @@ __all__ = sorted(
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _LAZY_NAMES:
-        return getattr(_importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+        return getattr(_importlib.import_module(f"{__package__}.{_LAZY_NAMES[name]}"), name)
     if name in _SUBMODULES:
-        return _importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"minitorch_backends has no {name!r}.", name=name, obj=_importlib.import_module(__name__))
+        return _importlib.import_module(f"{__package__}.{name}")
+    raise AttributeError(f"minitorch_backends has no {name!r}.", name=name, obj=_importlib.import_module(__package__))
 
 
 def __dir__() -> list[str]:

@@ -84,6 +84,7 @@ def install() -> None:
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
     naming.prefix = "torch"
+    vars(sys.modules[PACKAGE])["__name__"] = "torch"  # libraries compare it with the paths that they patch
     vars(sys.modules[PACKAGE]).update(__version__=TorchVersion(VERSION), finfo=dtypes.finfo, iinfo=dtypes.iinfo)
     for name, module in list(sys.modules.items()):
         if (path := _path(name, PACKAGE)) is not None:

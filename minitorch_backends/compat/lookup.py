@@ -60,7 +60,8 @@ def find_member(module: ModuleType, path: str, name: str) -> tuple[Any, Entry | 
             pass
     if entry:
         return entry.value(), entry
-    if name.isidentifier() and not name.startswith("__") and (child := find_module(joined(path, name))):
+    is_module_name = joined(path, name) in tables() or (name.isidentifier() and not name.startswith("__"))
+    if is_module_name and (child := find_module(joined(path, name))):
         return child, None
     raise AttributeError(missing(joined("torch", path, name)), name=name, obj=module)
 

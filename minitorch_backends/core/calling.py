@@ -1,6 +1,7 @@
 """The decorators that declare a public function once, with every form that it takes."""
 
 import functools
+import inspect
 import pkgutil
 import sys
 from collections import defaultdict
@@ -60,6 +61,8 @@ class Forms(TypedDict, total=False):
     complex: bool
     """Whether its body is right for complex tensors, as those of `fft` and `linalg` must be. If not, it needs a rule in
     `functions.complex_rules`."""
+    factors: Sequence[str]
+    """Keywords that older programs give by position, before the operands, as in `x.add_(alpha, y)`."""
 
 
 def _starts_again(error: Exception, known: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -69,9 +72,24 @@ def _starts_again(error: Exception, known: int, args: tuple[Any, ...], kwargs: d
     return isinstance(error, Reroute) or wake((args, tuple(kwargs.values()))) > known
 
 
-def _routed(name: str, function: Callable[..., Any], out: bool, elementwise: bool | str = False) -> Callable[..., Any]:
+def _factors_named(factors: Sequence[str], count: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The `count` operands among `args`, with the numbers before them moved to `kwargs`. Any other `args` stay."""
+    head, operands = list(args[: 1 - count]), args[1 - count :]
+    tensors = (head.pop(0 if isinstance(args[0], Tensor) else 1), *operands)
+    if len(head) > len(factors) or kwargs.keys() & factors or not all(isinstance(x, Tensor) for x in tensors):
+        return args
+    if any(getattr(number, "ndim", 0) for number in head):
+        return args
+    kwargs.update(zip(factors, head, strict=False))
+    return tensors
+
+
+def _routed(
+    name: str, function: Callable[..., Any], out: bool, elementwise: bool | str = False, factors: Sequence[str] = ()
+) -> Callable[..., Any]:
     """Refuse an `input` that is no tensor, accept `out` and NumPy's keywords, and give the routers their turn."""
     needs_tensor = function.__annotations__.get("input") is Tensor
+    count = inspect.unwrap(function).__code__.co_argcount if factors else 0
 
     def body(*args: Any, **kwargs: Any) -> Any:
         if needs_tensor and args and not isinstance(args[0], Tensor):
@@ -80,6 +98,8 @@ def _routed(name: str, function: Callable[..., Any], out: bool, elementwise: boo
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
+        if count and len(args) > count:
+            args = _factors_named(factors, count, args, kwargs)
         if kwargs:
             for key in _NUMPY_KEYWORDS.keys() & kwargs.keys():
                 if key not in function.__annotations__ and _NUMPY_KEYWORDS[key] not in kwargs:
@@ -152,13 +172,14 @@ def _declare(namespace: str, forms: Forms, function: Function) -> Function:
     writes = name == "__setitem__" or (name.endswith("_") and not name.startswith("_"))
     out = forms.get("out", not writes and namespace not in (METHODS, "nn.functional"))
     label = name if namespace in (TOP, METHODS) else f"{namespace}.{name}"
-    result = _routed(label, _atomic(function) if writes else function, out, elementwise)
+    factors = forms.get("factors", ())
+    result = _routed(label, _atomic(function) if writes else function, out, elementwise, factors)
     in_place = None
     if forms.get("complex"):
         RIGHT_FOR_COMPLEX.add(label)
     if forms.get("in_place"):
         RIGHT_FOR_COMPLEX.add(f"{label}_")
-        in_place = _routed(f"{label}_", destinations.in_place(f"{name}_", result, elementwise), False)
+        in_place = _routed(f"{label}_", destinations.in_place(f"{name}_", result, elementwise), False, factors=factors)
     for alias in (name, *forms.get("aliases", ())):
         place, dot, own = alias.rpartition(".")
         place = place if dot else METHODS if own.startswith("__") else namespace

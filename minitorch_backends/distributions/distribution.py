@@ -116,8 +116,11 @@ class Distribution:
         """The same distributions, broadcast to a larger batch. A subclass passes the instance that it has begun."""
         result: Self = self._get_checked_instance(type(self), _instance)
         state, rank = vars(self).copy(), len(self.batch_shape)
+        # A subclass that states arguments of its own still holds those of its bases.
+        tables = [self.arg_constraints, *(vars(base).get("arg_constraints") for base in type(self).__mro__)]
+        parameters = set(self._PARAMETERS).union(*(table for table in tables if isinstance(table, dict)))
         for name, value in vars(self).items():
-            if name in self.arg_constraints or name in self._PARAMETERS:
+            if name in parameters:
                 shape = value.batch_shape if isinstance(value, Distribution) else getattr(value, "shape", None)
                 state[name] = value if shape is None else value.expand(Size((*batch_shape, *shape[rank:])))
             elif isinstance(getattr(type(self), name, None), lazy_property):

@@ -28,8 +28,8 @@ _KL_REGISTRY: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 
 def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
     """Decorates the formula for a pair of classes. The pair nearest to the arguments' own classes is used."""
-    if not all(isinstance(kind, type) and issubclass(kind, Distribution) for kind in (type_p, type_q)):
-        raise TypeError(f"register_kl: expected two subclasses of Distribution, got {type_p} and {type_q}")
+    if not all(isinstance(kind, type) for kind in (type_p, type_q)):
+        raise TypeError(f"register_kl: expected two classes, got {type_p} and {type_q}")
 
     def register(formula: Formula) -> Formula:
         _KL_REGISTRY[type_p, type_q] = formula

@@ -34,6 +34,7 @@ class Transform:
         self._cache_size = cache_size
         self._cached_x_y: tuple[Any, Any] = (None, None)
         self._inv: Any = None
+        super().__init__()  # a subclass may be a Module too
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_inv": None}

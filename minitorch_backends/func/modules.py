@@ -1,5 +1,6 @@
 """Modules as functions of their parameters."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +68,18 @@ def functional_call(
 
     A name that the module lacks is an error. With `strict`, so is leaving one out.
     """
+    with swapped(module, parameter_and_buffer_dicts, tie_weights, strict):
+        return module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
+
+
+@contextlib.contextmanager
+def swapped(
+    module: "Module",
+    parameter_and_buffer_dicts: Mapping[str, Tensor] | Sequence[Mapping[str, Tensor]],
+    tie_weights: bool = False,
+    strict: bool = False,
+) -> Iterator[None]:
+    """A block in which `module` holds the given tensors, as it does during `functional_call`."""
     given, places = _merged(parameter_and_buffer_dicts), dict(_places(module))
     held = {name: table[key] for name, (table, key) in places.items() if table[key] is not None}
     values = _with_ties(given, held) if tie_weights else given
@@ -80,11 +93,10 @@ def functional_call(
     try:
         for name, table, key, _ in swaps:
             table[key] = values[name]
-        result = module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
+        yield
         if isinstance(parameter_and_buffer_dicts, dict):
             # As `self.count = self.count + 1` does, a module may assign to a buffer instead of writing to it.
             parameter_and_buffer_dicts.update({name: table[key] for name, table, key, _ in swaps if name in given})
-        return result
     finally:
         for _, table, key, original in swaps:
             table[key] = original

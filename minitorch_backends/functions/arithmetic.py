@@ -76,7 +76,7 @@ def _with_alpha(op: str, operands: list[Operand], dtype: DType, alpha: Any) -> T
     return converted(elementwise(op, [operands[0], scaled], FLOAT32 if dtype in HALVES else dtype), dtype)
 
 
-@public(in_place=True, operator="add", elementwise="add")
+@public(in_place=True, operator="add", elementwise="add", factors=["alpha"])
 def add(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     """`input + alpha * other`."""
     if type(alpha) is int and alpha == 1:
@@ -84,7 +84,7 @@ def add(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     return _with_alpha("add", *_operands("add", input, other), alpha)
 
 
-@public(aliases=["subtract"], in_place=True, operator="sub", elementwise="sub")
+@public(aliases=["subtract"], in_place=True, operator="sub", elementwise="sub", factors=["alpha"])
 def sub(input: Operand, other: Operand, *, alpha: float | Tensor = 1) -> Tensor:
     """`input - alpha * other`."""
     if type(alpha) is int and alpha == 1:
@@ -252,13 +252,13 @@ def _add_scaled(
     return converted(_wide(input, dtype) + combine(scaled, _wide(second, dtype)), dtype)
 
 
-@public(in_place=True, elementwise=True)
+@public(in_place=True, elementwise=True, factors=["value"])
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float | Tensor = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return _add_scaled("addcmul", input, tensor1, tensor2, value, mul)
 
 
-@public(in_place=True, elementwise=True)
+@public(in_place=True, elementwise=True, factors=["value"])
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float | Tensor = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     if common_dtype([tensor1, tensor2]) not in FLOATS:

@@ -143,19 +143,19 @@ def _add_product(
         return converted(_add_scaled(op, input, _product(op, first, second), beta, alpha), dtype)
 
 
-@public(in_place=True)
+@public(in_place=True, factors=["beta", "alpha"])
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)`."""
     return _add_product("addmm", input, mat1, mat2, (2, 2), beta, alpha)
 
 
-@public(in_place=True)
+@public(in_place=True, factors=["beta", "alpha"])
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * (batch1 @ batch2)`."""
     return _add_product("baddbmm", input, batch1, batch2, (3, 3), beta, alpha)
 
 
-@public(in_place=True, complex=True)
+@public(in_place=True, complex=True, factors=["beta", "alpha"])
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * (batch1 @ batch2).sum(0)`."""
     _check_ranks("addbmm", batch1, batch2, (3, 3))
@@ -164,14 +164,14 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, al
     return addmm(input, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta=beta, alpha=alpha)
 
 
-@public(in_place=True, complex=True)
+@public(in_place=True, complex=True, factors=["beta", "alpha"])
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * (mat @ vec)`."""
     _check_ranks("addmv", mat, vec, (2, 1))
     return addmm(input.unsqueeze(-1), mat, vec.unsqueeze(1), beta=beta, alpha=alpha).squeeze(1)
 
 
-@public(in_place=True, complex=True)
+@public(in_place=True, complex=True, factors=["beta", "alpha"])
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`beta * input + alpha * outer(vec1, vec2)`."""
     dtype = functools.reduce(

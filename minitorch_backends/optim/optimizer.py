@@ -19,6 +19,16 @@ Closure: TypeAlias = Callable[[], Any]
 Hook: TypeAlias = Callable[..., Any]
 ParamsT, StateDict = Params, State
 
+
+class _Required:
+    """The default of an option that every group must give."""
+
+    def __repr__(self) -> str:
+        return "<required parameter>"
+
+
+required = _Required()
+
 _before_every_step: dict[object, Hook] = {}
 _after_every_step: dict[object, Hook] = {}
 
@@ -110,6 +120,8 @@ class Optimizer:
             raise ValueError(f"{name}: some parameters appear in more than one parameter group")
         if len(set(params)) != len(params):
             warnings.warn(f"{name}: a group has duplicate parameters, which will be updated twice", stacklevel=3)
+        if lacking := [option for option, value in (self.defaults | param_group).items() if value is required]:
+            raise ValueError(f"{name}: a parameter group gives no value for the required option {lacking[0]}")
         self._check_options(self.defaults | param_group)
         param_group["params"] = params
         if names:

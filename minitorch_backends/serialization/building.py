@@ -86,7 +86,8 @@ def _set_attributes(target: Any, attributes: dict[str, Any]) -> None:
         held = inherited(cls, name) if type(name) is str else None
         is_reserved = type(name) is str and Tensor in cls.__mro__ and inherited(Tensor, name) is not None
         is_method = type(held) in (types.FunctionType, types.MethodDescriptorType) and name not in fields
-        if type(name) is not str or name.startswith("__") or is_reserved or is_method:
+        is_docstring = type(name) is str and name == "__doc__" and type(value) is str
+        if type(name) is not str or (name.startswith("__") and not is_docstring) or is_reserved or is_method:
             label = quoted(name) if type(name) in _SCALARS else "that is no text"
             raise FileFormatError(f"a {cls.__name__} has the attribute {label}, which is a reserved name")
         if type(held) is types.MemberDescriptorType:

@@ -22,7 +22,7 @@ class Squares(Dataset):
     def __getitem__(self, index):
         import torch.linalg
 
-        return torch.tensor(index) ** 2, torch.__name__
+        return torch.tensor(index) ** 2, torch.__package__
 
 
 if __name__ == "__main__":
@@ -65,7 +65,7 @@ def test_a_missing_name_says_so(line, tmp_path):
 def test_a_module_runs_as_with_python(tmp_path):
     (tmp_path / "tool").mkdir()
     (tmp_path / "tool" / "parts.py").write_text("import torch")
-    code = "import sys\nfrom . import parts\nprint(__name__, parts.torch.__name__, sys.argv[0][-11:], sys.argv[1:])"
+    code = "import sys\nfrom . import parts\nprint(__name__, parts.torch.__package__, sys.argv[0][-11:], sys.argv[1:])"
     (tmp_path / "tool" / "__main__.py").write_text(code)
     run = minitorch_run(tmp_path, "-m", "tool", "-m", "--x")
     assert run.stdout == "__main__ minitorch_backends __main__.py ['-m', '--x']\n", run.stderr

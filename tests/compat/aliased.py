@@ -35,6 +35,13 @@ def check_importing_a_module_leaves_the_function_of_its_name():
     assert callable(torch.autograd.gradcheck) and torch.cuda.amp.grad_scaler.GradScaler is mt.cuda.amp.GradScaler
 
 
+def check_the_package_goes_by_its_alias():
+    from minitorch_backends import signal
+
+    assert torch.__name__ == "torch" and signal.__name__ == "minitorch_backends.signal" and torch.signal is signal
+    assert torch.torch is torch and "minitorch" in torch.__config__.show()
+
+
 def check_what_is_missing():
     for name in ("torch.absent", "torch.nn.absent", "torch.fx.absent", "torch.cuda.absent"):
         assert importlib.util.find_spec(name) is None
@@ -61,7 +68,7 @@ def check_the_version():
 
 
 def check_a_child_gets_the_alias():
-    code = "import torch; print(torch.__name__, torch.int8)"
+    code = "import torch; print(torch.__package__, torch.int8)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "minitorch_backends torch.int8\n"
 
 

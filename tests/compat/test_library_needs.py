@@ -1,5 +1,7 @@
 """What stopped the libraries of docs/libraries.md, without those libraries."""
 
+import io
+
 import pytest
 
 import minitorch_backends as mt
@@ -77,3 +79,75 @@ def test_a_function_learns_which_transforms_it_runs_under():
         (True, ["Vmap", "Grad"], True, False),
         (True, ["Jvp"], True, False),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "factors", "shapes"),
+    [
+        ("add", {"alpha": 0.5}, [(2, 2)]), ("sub", {"alpha": mt.tensor(3.0)}, [(2,)]),
+        ("addcmul", {"value": 0.5}, [(2, 2)] * 2), ("addcdiv", {"value": -2}, [(2, 2)] * 2),
+        ("addmm", {"beta": 0.5, "alpha": 3}, [(2, 3), (3, 2)]), ("addmm", {"beta": 0.5}, [(2, 3), (3, 2)]),
+        ("addr", {"beta": 0.5, "alpha": 3}, [(2,), (2,)]),
+    ],
+)  # fmt: skip
+def test_factors_may_come_before_the_operands(name, factors, shapes):
+    mt.manual_seed(0)
+    x, operands = mt.randn(2, 2), [mt.randn(shape) for shape in shapes]
+    expected, numbers = getattr(x, name)(*operands, **factors), list(factors.values())
+    assert getattr(x, name)(*numbers, *operands).equal(expected)
+    if "beta" in factors:
+        assert getattr(mt, name)(numbers[0], x, *numbers[1:], *operands).equal(expected)
+    for wrong in ([*operands, 2], [x, *operands], [1, 2, 3, *operands]):
+        with pytest.raises(TypeError):
+            getattr(x, name)(*wrong)
+    assert getattr(x, f"{name}_")(*numbers, *operands) is x and x.allclose(expected)
+
+
+def test_a_required_option_must_be_in_every_group():
+    weights, defaults = [mt.ones(1, requires_grad=True)], {"lr": mt.optim.optimizer.required}
+    assert mt.optim.Optimizer([{"params": weights, "lr": 2}], defaults).param_groups[0]["lr"] == 2
+    with pytest.raises(ValueError, match="required option lr"):
+        mt.optim.Optimizer(weights, defaults)
+
+
+def test_a_divergence_may_be_registered_for_a_mixin(monkeypatch):
+    class Mixin:
+        pass
+
+    class Mixed(mt.distributions.Exponential, Mixin):
+        pass
+
+    monkeypatch.setattr(mt.distributions.kl, "_KL_REGISTRY", {})
+    mt.distributions.register_kl(Mixed, Mixin)(lambda p, q: p.rate - q.rate)
+    assert mt.distributions.kl_divergence(Mixed(3.0), Mixed(1.0)) == 2
+
+
+def test_a_constraint_with_a_docstring_of_its_own_loads():
+    constraint = mt.distributions.constraints.greater_than(2.0)
+    constraint.__doc__ = "Above two."
+    mt.save(constraint, file := io.BytesIO(), format="pytorch")
+    assert vars(mt.load(io.BytesIO(file.getvalue()), weights_only=False)) == vars(constraint)
+
+
+def test_a_module_holds_other_weights_for_a_block():
+    layer = mt.nn.Linear(2, 1, bias=False)
+    own = layer.weight
+    with named("nn.utils.stateless._reparametrize_module")(layer, {"weight": mt.ones(1, 2)}):
+        assert layer(mt.ones(2)) == 2
+    assert layer.weight is own
+
+
+def test_a_transform_may_be_a_module():
+    class Learned(mt.distributions.Transform, mt.nn.Module):
+        def __init__(self):
+            super().__init__(cache_size=1)
+            self.shift = mt.nn.Parameter(mt.ones(1))
+
+    assert list(Learned().state_dict()) == ["shift"]
+
+
+def test_a_subclass_with_arguments_of_its_own_expands_those_of_its_base():
+    class Ordered(mt.distributions.Categorical):
+        arg_constraints = {}  # noqa: RUF012
+
+    assert Ordered(mt.tensor([0.25, 0.75])).expand([2]).probs.tolist() == [[0.25, 0.75]] * 2

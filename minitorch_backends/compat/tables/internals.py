@@ -7,13 +7,6 @@ from minitorch_backends.compat.names import no_effect, raises, same_as, unchange
 from minitorch_backends.core import printing
 
 
-class _Required:
-    """The default of an optimizer's option that has none."""
-
-    def __repr__(self) -> str:
-        return "<required parameter>"
-
-
 class _PrintOptions:
     """What `set_printoptions` has chosen."""
 
@@ -50,7 +43,7 @@ works(
     _convert_indices_from_csr_to_coo=_rows_expanded,
 )  # fmt: skip
 works("_tensor_str", PRINT_OPTS=_PrintOptions(), _tensor_str=_tensor_str)
-works("optim.optimizer", required=_Required())
+same_as("nn.utils.stateless", "func.modules", _reparametrize_module="swapped")
 same_as("", "futures", "Future")
 same_as("_C", "futures", "Future")
 same_as("_C", "linalg", _LinAlgError="LinAlgError")
