@@ -1,7 +1,7 @@
 PYTHON ?= python3
 ARGS ?=
 
-.PHONY: train test test-peers test-ecosystem lint generate bench gpu-check
+.PHONY: train test test-peers test-ecosystem test-libraries lint generate bench gpu-check
 
 train: .venv-user/ready
 	.venv-user/bin/minitorch train $(ARGS)
@@ -14,6 +14,9 @@ test-peers: .venv/peers
 
 test-ecosystem: .venv-ecosystem/ready .venv-ecosystem-pytorch/ready
 	.venv-ecosystem/bin/python -m pytest tests/ecosystem $(ARGS)
+
+test-libraries: .venv-ecosystem/more .venv-ecosystem-pytorch/more
+	.venv-ecosystem/bin/python -m pytest tests/ecosystem --group more $(ARGS)
 
 lint: .venv/ready
 	.venv/bin/ruff check .
@@ -56,4 +59,8 @@ gpu-check:
 .venv-ecosystem-pytorch/ready: tests/ecosystem/requirements.txt
 	$(PYTHON) -m venv .venv-ecosystem-pytorch
 	.venv-ecosystem-pytorch/bin/pip install --quiet torch==2.13.0 -r tests/ecosystem/requirements.txt
+	touch $@
+
+.venv-ecosystem/more .venv-ecosystem-pytorch/more: %/more: %/ready tests/ecosystem/more/requirements.txt
+	$*/bin/pip install --quiet -r tests/ecosystem/more/requirements.txt
 	touch $@

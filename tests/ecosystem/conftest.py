@@ -2,6 +2,7 @@
 
 A job is a function `job_*(folder)` in a file of `jobs/`, written for PyTorch. It gets an empty folder, and returns
 tensors, arrays, numbers and strings, in any nest of lists and dicts. `jobs/common.py` has what jobs share.
+`more/` is a second group, with requirements of its own, which `make test-libraries` runs.
 """
 
 import ast
@@ -21,13 +22,14 @@ JOBS = HERE / "jobs"
 def pytest_addoption(parser):
     default = HERE.parents[1] / ".venv-ecosystem-pytorch" / "bin" / "python"
     parser.addoption("--pytorch-python", default=str(default), help="a Python with the libraries and real PyTorch")
+    parser.addoption("--group", default="jobs", choices=["jobs", "more"], help="the folder of jobs to run")
 
 
 def pytest_generate_tests(metafunc):
     if "job" in metafunc.fixturenames:
         jobs = [
             (file.stem, node.name)
-            for file in sorted(JOBS.glob("*.py"))
+            for file in sorted((HERE / metafunc.config.getoption("--group")).glob("*.py"))
             for node in ast.parse(file.read_text(encoding="utf-8")).body
             if isinstance(node, ast.FunctionDef) and node.name.startswith("job_")
         ]
@@ -40,11 +42,13 @@ class Outcomes(dict):
     def __init__(self, session, folder):
         self.selected = [item.callspec.params["job"] for item in session.items if "job" in item.fixturenames]
         self.pytorch, self.folder = session.config.getoption("--pytorch-python"), folder
+        self.group = HERE / session.config.getoption("--group")
         self.cache = session.config.cache.mkdir("pytorch-results")
 
     def __missing__(self, file):
         names = [name for own, name in self.selected if own == file]
-        sources = [JOBS / f"{file}.py", JOBS / "common.py", HERE / "run_jobs.py", HERE / "requirements.txt"]
+        sources = [self.group / f"{file}.py", JOBS / "common.py", HERE / "run_jobs.py", HERE / "requirements.txt"]
+        sources += self.group.glob("requirements.txt")
         key = hashlib.sha256(repr([self.pytorch, *(path.read_bytes() for path in sources)]).encode()).hexdigest()
         kept = self.cache / key
         theirs = pickle.loads(kept.read_bytes()) if kept.exists() else {}

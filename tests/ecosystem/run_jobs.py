@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-sys.path[:0] = [str(Path(__file__).with_name("jobs")), str(Path(__file__).parents[2])]
+sys.path[:0] = [*(str(Path(__file__).with_name(group)) for group in ("jobs", "more")), str(Path(__file__).parents[2])]
 TOLERANCE = 1e-4
 
 

@@ -109,3 +109,34 @@ def job_pyro_ppl(folder):
         assert abs(estimate - data.mean()) < 0.3
     assert 0.09 < draws.std() < 0.36
     return results
+
+
+def job_pyro_distributions(folder):
+    """Pyro subclasses PyTorch's distributions and transforms, and so relies on more than their public names."""
+    import pyro.distributions as dist
+    from pyro.distributions import transforms
+
+    x = normal(3).double()
+    unit, size, counts, eye = x.sigmoid(), x.exp(), x.new_tensor([0, 2, 5]), torch.eye(3).double()
+    cases = {
+        "LogNormal": ((x, size), size), "HalfCauchy": ((size,), size), "Beta": ((size, size), unit),
+        "Gamma": ((size, unit), size), "InverseGamma": ((size, unit), size), "Uniform": ((x - 1, x + 2), x),
+        "Dirichlet": ((size,), x.softmax(0)), "Binomial": ((7, unit), counts), "Geometric": ((unit,), counts),
+        "Poisson": ((size,), counts), "BetaBinomial": ((size, unit, 7), counts), "GammaPoisson": ((size, unit), counts),
+        "Categorical": ((unit,), torch.tensor(1)), "OneHotCategorical": ((unit,), eye[0]), "Delta": ((x,), x),
+        "MultivariateNormal": ((x, eye + 1), unit), "MultivariateStudentT": ((size[0], x, eye), unit),
+        "LKJCholesky": ((3, size[0]), eye), "VonMises": ((x, size), unit), "SoftLaplace": ((x, size), unit),
+        "OrderedLogistic": ((x, counts), torch.tensor([0, 1, 3])), "AffineBeta": ((size, size, x, size), x + size / 3),
+        "FoldedDistribution": ((dist.Normal(x, size),), size), "ProjectedNormal": ((x,), x / x.norm()),
+        "RelaxedBernoulliStraightThrough": ((size[0], unit), unit),
+        "RelaxedOneHotCategoricalStraightThrough": ((size[0], unit), x.softmax(0)),
+    }  # fmt: skip
+    results = {"DiscreteHMM": dist.DiscreteHMM(x, eye, dist.Normal(x, size)).log_prob(unit)}
+    for name, (parameters, value) in cases.items():
+        family = getattr(dist, name)(*parameters)
+        wider = family.expand_by([2]).to_event(1)
+        results[name] = [family.log_prob(value), wider.log_prob(value.expand(wider.shape())), list(wider().shape)]
+    for name in ("spline", "planar", "affine_coupling"):
+        flow = seed_weights(getattr(transforms, name)(3)).double()
+        results[name] = [y := flow(x), dist.TransformedDistribution(dist.Normal(x, 1.0), [flow]).log_prob(y)]
+    return results
