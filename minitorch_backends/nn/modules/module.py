@@ -2,7 +2,6 @@
 
 import importlib
 import itertools
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -401,7 +400,7 @@ class Module:
 
     def share_memory(self) -> Self:
         """Move every tensor to memory that other processes can map."""
-        return self._apply(operator.methodcaller("share_memory_"))
+        return self._apply(lambda tensor: tensor.share_memory_())
 
     def type(self, dst_type: Any) -> Self:
         """Convert every tensor, integers too, as `Tensor.type` does."""
