@@ -18,6 +18,7 @@ ASLEEP = """
 import copy, minitorch_backends as mt
 from minitorch_backends.core.routing import routers
 
+mt.set_backend("numpy")
 class Sub(mt.Tensor): pass
 class Weight(mt.nn.Parameter): pass
 class Duck:
