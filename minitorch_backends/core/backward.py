@@ -88,8 +88,9 @@ def _run(
     stack = current_stack()
     # Without its own tape in the stack, the pass pays nothing for it. Hooks run users' code, and keep the whole stack.
     backends = stack.for_backward(None if create_graph or stack.transformed else level)
-    token = muted_below.set(0 if create_graph else next_level_number())
-    try:
+    before = muted_below.get()
+    try:  # Ctrl-C can come between any two lines, and must not leave gradients off.
+        muted_below.set(0 if create_graph else next_level_number())
         with use_stack(stack.for_backward(None)):
             return run_backward(
                 backends,
@@ -100,7 +101,7 @@ def _run(
                 record_on=level if create_graph else None,
             )
     finally:
-        muted_below.reset(token)
+        muted_below.set(before)
 
 
 def backward(

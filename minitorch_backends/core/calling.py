@@ -93,7 +93,7 @@ def _routed(
 
     def body(*args: Any, **kwargs: Any) -> Any:
         if needs_tensor and args and not isinstance(args[0], Tensor):
-            require_tensor(name, "input", args[0])
+            require_tensor(name.removeprefix("nn.functional."), "input", args[0])
         return function(*args, **kwargs)
 
     @functools.wraps(function)
@@ -136,6 +136,29 @@ def _atomic(function: Callable[..., Any]) -> Callable[..., Any]:
     return writing
 
 
+def _with_switch(name: str, function: Callable[..., Any], elementwise: bool | str) -> Callable[..., Any]:
+    """A function whose last parameter is `inplace` writes as a `name_` form does when that is true."""
+    parameters = [key for key in function.__annotations__ if key != "return"]
+    if parameters[-1:] != ["inplace"]:
+        return function
+    count = len(parameters) - 1
+
+    def on_slab(part: Tensor, _: Tensor, *args: Any, **kwargs: Any) -> None:
+        switched(part, *args, **kwargs, inplace=True)
+
+    @functools.wraps(function)
+    def switched(*args: Any, **kwargs: Any) -> Any:
+        if not (args[count] if len(args) > count else kwargs.get("inplace")):
+            return function(*args, **kwargs)
+        rest = {key: value for key, value in kwargs.items() if key != "inplace"}
+        with lock:
+            if args and destinations.streamed(name, elementwise, args[0], args[:count], rest, on_slab):
+                return args[0]
+            return function(*args, **kwargs)
+
+    return switched
+
+
 def _operator(name: str, function: Callable[..., Any], op: bool | str, reflected: bool) -> Callable[..., Any]:
     """A method such as `__pow__`, which leaves operands that are no numbers to the other side."""
 
@@ -173,7 +196,8 @@ def _declare(namespace: str, forms: Forms, function: Function) -> Function:
     out = forms.get("out", not writes and namespace not in (METHODS, "nn.functional"))
     label = name if namespace in (TOP, METHODS) else f"{namespace}.{name}"
     factors = forms.get("factors", ())
-    result = _routed(label, _atomic(function) if writes else function, out, elementwise, factors)
+    body = _atomic(function) if writes else _with_switch(name, function, elementwise)
+    result = _routed(label, body, out, elementwise, factors)
     in_place = None
     if forms.get("complex"):
         RIGHT_FOR_COMPLEX.add(label)

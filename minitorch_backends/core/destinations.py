@@ -82,7 +82,7 @@ def _by_kernel(op: str, target: Tensor, operands: Sequence[Any]) -> bool:
         storage.release()
 
 
-def _streamed(
+def streamed(
     op: str,
     elementwise: bool | str,
     target: Tensor,
@@ -123,7 +123,7 @@ def in_place(op: str, function: Callable[..., Tensor], elementwise: bool | str) 
     @functools.wraps(function)
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         with lock:
-            if _streamed(op, elementwise, self, (self, *args), kwargs, on_slab):
+            if streamed(op, elementwise, self, (self, *args), kwargs, on_slab):
                 return self
             result = function(self, *args, **kwargs)
             value, old = result._read(), self._read()
@@ -158,7 +158,7 @@ def into(
     if op in ("rand", "randn") and isinstance(out, Tensor) and out.is_complex():
         kwargs = {"dtype": out.dtype, **kwargs}
     with lock:
-        if isinstance(out, Tensor) and _streamed(op, elementwise, out, args, kwargs, on_slab):
+        if isinstance(out, Tensor) and streamed(op, elementwise, out, args, kwargs, on_slab):
             return out
         return _copied(op, function(*args, **kwargs), out)
 

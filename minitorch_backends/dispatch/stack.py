@@ -106,11 +106,12 @@ bare: Callable[[Backend[Any]], Backend[Any]] = Stack(Layers()).__getitem__
 @contextlib.contextmanager
 def use_stack(stack: Stack) -> Iterator[None]:
     """Run a block, in this thread or task, on another stack."""
-    token = _current.set(stack)
+    before = _current.get()
     try:
+        _current.set(stack)
         yield
     finally:
-        _current.reset(token)
+        _current.set(before)
 
 
 def watching(watcher: Wrap) -> contextlib.AbstractContextManager[None]:

@@ -205,7 +205,7 @@ def angle(input: Tensor) -> Tensor:
     return where(x.isnan(), x.detach(), x.sign().clamp_max(0).abs() * np.pi)
 
 
-@public(in_place=True)
+@public(in_place=True, elementwise=True)
 def sgn(input: Tensor) -> Tensor:
     """`input / abs(input)`, and 0 at 0."""
     return input.sign()

@@ -13,10 +13,6 @@ from minitorch_backends.debug.compare import Results, difference, download
 from minitorch_backends.testing.case import Case
 from minitorch_backends.testing.recipes import REFERENCE
 
-_MAY_SHARE = frozenset(
-    {"as_strided", "broadcast_to", "check_index", "from_numpy", "getitem", "permute", "reshape", "to_numpy"}
-)
-
 
 def expected_results(case: Case, values: Sequence[Any]) -> Results:
     """What the reference computes for the op of `case` from these arguments, which it leaves as they are."""
@@ -59,7 +55,7 @@ def _memory_fault(
     inputs = [backend.to_numpy(array) for array in op.arrays(kept[1])]
     if any(before.tobytes() != after.tobytes() for before, after in zip(op.arrays(kept[0]), inputs, strict=True)):
         return "changed an argument that was not given up"
-    if not backend.shares_host_memory or case.op in _MAY_SHARE:
+    if not backend.shares_host_memory or OPS[case.op].view or OPS[case.op].boundary in ("in", "out"):
         return None
     outputs = [result for result in results if result is not None]
     if any(np.may_share_memory(output, other) for output in outputs for other in inputs):

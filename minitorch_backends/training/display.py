@@ -1,8 +1,6 @@
 """Progress on standard output: live on a terminal, and plain lines anywhere else."""
 
 import collections
-import os
-import sys
 import time
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -24,15 +22,6 @@ class Display(Callback):
 
     def say(self, text: str) -> None:
         """Show a line that stays."""
-
-
-def choose_display(epochs: int, steps_per_epoch: int | None) -> Display:
-    """The display that suits standard output."""
-    if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
-        from minitorch_backends.training.live import LiveDisplay  # rich is slow to import.
-
-        return LiveDisplay(epochs, steps_per_epoch)
-    return LineDisplay(epochs, steps_per_epoch)
 
 
 class Pace:

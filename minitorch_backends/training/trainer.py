@@ -19,13 +19,14 @@ from minitorch_backends.optim import LBFGS, Optimizer
 from minitorch_backends.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from minitorch_backends.training.callback import Callback
 from minitorch_backends.training.checkpoints import Checkpoints
-from minitorch_backends.training.display import Display, choose_display
+from minitorch_backends.training.display import Display
 from minitorch_backends.training.feed import Feed, sample_count
 from minitorch_backends.training.metrics import Metric, NonFiniteError
 from minitorch_backends.training.progress import Progress, Record
 from minitorch_backends.training.ranks import Ranks
 from minitorch_backends.training.saver import Saver
 from minitorch_backends.training.signals import Interruption, leave
+from minitorch_backends.training.terminal import choose_display
 
 _RESERVED_NAMES = {"event", "epoch", "step", "loss", "lr", "samples", "seconds"}
 

@@ -113,6 +113,9 @@ def test_a_recurrence_through_a_buffer_keeps_each_step_and_not_each_buffer(at, b
         lambda x, y: x[:, 1:].add_(x[:, :-1]),
         lambda x, y: x.mT.mul_(x.mT),
         lambda x, y: mt.maximum(y, x, out=x),
+        lambda x, y: mt.nn.functional.leaky_relu(x.sub_(y), 0.3, True),
+        lambda x, y: mt.nn.functional.hardtanh(x, max_val=0.5, inplace=True),
+        lambda x, y: mt.nn.ReLU(inplace=True)(x.sub_(y)),
     ],
 )
 def test_a_write_in_slabs_gives_what_a_whole_one_does(write, monkeypatch):
@@ -211,3 +214,10 @@ def test_an_interrupted_write_leaves_no_view_behind(write, held):
         if not was_interrupted:
             break
     assert moment > 10
+
+
+def test_a_sparse_gradient_does_not_follow_a_lent_index():
+    rows, table = np.array([0, 1]), mt.ones(3, 1, requires_grad=True)
+    mt.nn.functional.embedding(mt.from_numpy(rows), table, sparse=True).sum().backward()
+    rows[:] = 2
+    assert table.grad.to_dense().flatten().tolist() == [1, 1, 0]

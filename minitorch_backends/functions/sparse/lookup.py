@@ -30,7 +30,8 @@ class _Lookup(Step):
 
     def run(self, b: Backend[Any], node: Node, grad: Any, wanted: Wanted | None, level: Level | None) -> Sequence[Any]:
         (index, padding), (table,) = node.saved, node.parents
-        index, values = flatten(b, index), b.reshape(grad, (math.prod(index.shape), *table.shape[1:]))
+        # The index may be lent memory, which the gradient must not follow.
+        index, values = b.copy(flatten(b, index)), b.reshape(grad, (math.prod(index.shape), *table.shape[1:]))
         if padding is not None:
             kept = b.nonzero(b.ne(index, padding))
             index, values = b.index_select(index, 0, kept), b.index_select(values, 0, kept)

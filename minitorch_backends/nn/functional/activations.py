@@ -31,7 +31,7 @@ def _finish(op: str, input: Tensor, result: Tensor, inplace: bool = False) -> Te
     return replace(op, input, result._read()) if inplace else result
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise="relu")
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
     result = pointwise.relu(input)
@@ -46,13 +46,13 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return apply("gelu", floats("gelu", input), approximate == "tanh")
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise="silu")
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`."""
     return _finish("silu", input, apply("silu", floats("silu", input)), inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`input`, scaled by `negative_slope` where it is not positive."""
     x = _wide("leaky_relu", input)
@@ -78,13 +78,13 @@ def _exponential_unit(x: Tensor, alpha: float, rate: float = 1.0) -> Tensor:
     return where(positive, x, (exponent if rate == 1 else exponent * rate).expm1() * alpha)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` where it is positive, and `alpha * (exp(input) - 1)` elsewhere."""
     return _finish("elu", input, _exponential_unit(_wide("elu", input), alpha), inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` where it is positive, and `alpha * (exp(input / alpha) - 1)` elsewhere."""
     if not alpha:
@@ -92,13 +92,13 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _finish("celu", input, _exponential_unit(_wide("celu", input), alpha, 1 / alpha), inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
     return _finish("selu", input, _exponential_unit(_wide("selu", input), SELU_ALPHA) * SELU_SCALE, inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` clamped to a range, with no gradient at its ends."""
     if min_val > max_val:
@@ -110,19 +110,19 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     return _finish("hardtanh", input, where(input <= low, low, where(input >= high, high, input)), inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """`input` clamped to [0, 6]."""
     return hardtanh(input, 0.0, 6.0, inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """`relu6(input + 3) / 6`."""
     return _finish("hardsigmoid", input, (hardtanh(_wide("hardsigmoid", input), -3.0, 3.0) + 3) / 6, inplace)
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * hardsigmoid(input)`."""
     x = _wide("hardswish", input)
@@ -145,7 +145,7 @@ def logsigmoid(input: Tensor) -> Tensor:
     return _finish("logsigmoid", input, where(negative, x, 0.0) - where(negative, x, -x).exp().log1p())
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * tanh(softplus(input))`."""
     x = _wide("mish", input)
@@ -179,7 +179,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return _finish("softshrink", input, where(x.abs() <= lambd, 0.0, x - x.sign() * lambd))
 
 
-@public("nn.functional")
+@public("nn.functional", elementwise=True)
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`input`, with `value` for all that is at most `threshold`."""
     low = require_tensor("threshold", "input", input) <= threshold
