@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend import Shape
+from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import checked_shape
 from minitorch_backends.core.promotion import widened
@@ -46,6 +47,13 @@ def interpolate(
     counts, steps = _targets(shape, size, scale_factor, bool(recompute_scale_factor))
     if mode == "area":
         return adaptive_avg_pool(rank, input, counts)
+    if input.dtype is dtypes.uint8 and mode in ("bilinear", "bicubic"):
+        # As for picture files: the width first, and each pass rounds to bytes.
+        x = input.float()
+        for axis in (-1, -2):
+            x = _blend(x, axis, counts[axis], steps[axis], mode == "bicubic", bool(align_corners), antialias)
+            x = (x + 0.5).floor().clamp(0, 255)
+        return x.byte()
     x = widened(floats(_OP, input)) if mode in _SMOOTH_RANKS else input
     for axis, count, step in zip(range(-rank, 0), counts, steps, strict=True):
         if mode in _SMOOTH_RANKS:
