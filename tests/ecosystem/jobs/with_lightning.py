@@ -103,12 +103,11 @@ def job_double_precision_pruning_and_averaging(folder):
         callbacks.ModelPruning("l1_unstructured", amount=0.1, parameter_names=["weight"]),
         callbacks.GradientAccumulationScheduler({1: 2}),
     ]
-    trainer(folder, 2, callbacks=extras, precision="64-true", enable_model_summary=False).fit(
-        pruned := Classifier(), loader(0)
-    )
+    trainer(folder, 2, callbacks=extras).fit(pruned := Classifier(), loader(0))
     averaging = callbacks.StochasticWeightAveraging(0.01, swa_epoch_start=2, annealing_epochs=1)
     trainer(folder, 3, callbacks=[averaging]).fit(averaged := Classifier(), loader(0))
-    return pruned.state_dict(), dict(averaged.named_parameters())
+    trainer(folder, 1, precision="64-true", enable_model_summary=False).fit(double := Classifier(), loader(0))
+    return pruned.state_dict(), dict(averaged.named_parameters()), double.state_dict()
 
 
 def job_manual_optimization(folder):
