@@ -80,7 +80,7 @@ def view(
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
     """The same elements in another shape, never copied. Or the same bytes as another dtype."""
-    if len(sizes) == 1 and type(sizes[0]) is dtypes.dtype:
+    if len(sizes) == 1 and isinstance(sizes[0], dtypes.dtype):
         dtype = sizes[0]
     if dtype is None:
         return _reshape("view", self, as_ints("view", "size", sizes if size is None else size), False)
