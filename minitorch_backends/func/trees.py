@@ -1,9 +1,9 @@
 """Nested containers. Anything else is a leaf. `utils._pytree` gives them PyTorch's names."""
 
 import copy
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 MAX_DEPTH = 100
 
@@ -14,6 +14,10 @@ class Container(NamedTuple):
     flatten: Callable[[Any], tuple[Iterable[Any], Any]]
     unflatten: Callable[[list[Any], Any], Any]
     flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]] | None = None
+
+    # PyTorch's names, which libraries that walk a tree by themselves read.
+    flatten_fn = property(lambda self: self.flatten)
+    unflatten_fn = property(lambda self: self.unflatten)
 
 
 def _mapping(cls: type) -> Container:
@@ -38,6 +42,7 @@ CONTAINERS: dict[type, Container] = {
     ),
 }
 NAMED_TUPLE = Container(lambda tree: (tree, type(tree)), lambda parts, cls: cls._make(parts))
+CONTAINERS[cast(Any, namedtuple)] = NAMED_TUPLE
 _OTHER_SEQUENCE = Container(lambda tree: (tree, type(tree)), lambda parts, cls: cls(parts))
 _OTHER_DICT = Container(lambda tree: (tree.values(), tree), _refilled)
 

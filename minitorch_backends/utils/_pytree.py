@@ -323,3 +323,7 @@ def keystr(kp: KeyPath) -> str:
 def key_get(obj: Any, kp: KeyPath) -> Any:
     """What a path leads to."""
     return functools.reduce(lambda node, key: key.get(node), kp, obj)
+
+
+def _get_node_type(tree: Any) -> Any:
+    return namedtuple if trees.registered(tree) is trees.NAMED_TUPLE else type(tree)

@@ -2,7 +2,6 @@
 
 from minitorch_backends.compat.names import raises, same_as
 
-same_as("utils._pytree", "compat.tree_nodes", "_get_node_type")
 same_as("distributed.constants", "distributed", "default_pg_timeout")
 same_as(
     "distributed.distributed_c10d", "distributed",
