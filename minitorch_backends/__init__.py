@@ -12,9 +12,7 @@ from minitorch_backends import _moved
 from minitorch_backends.backend import Backend
 from minitorch_backends.config.registry import register_backend
 from minitorch_backends.config.selection import get_backend, set_backend, use_backend
-from minitorch_backends.core import backward as _backward
 from minitorch_backends.core import calling as _calling
-from minitorch_backends.core import printing as _printing
 from minitorch_backends.core.devices import device, get_default_device, set_default_device
 from minitorch_backends.core.dtypes import (
     bfloat16,

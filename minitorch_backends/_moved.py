@@ -7,8 +7,9 @@ from types import ModuleType
 from typing import Any
 
 _FUNCTION_FAMILIES = (
-    "arithmetic", "comparison", "contraction", "conversion", "creation", "gathering", "indexing", "joining",
-    "pointwise", "products", "random", "reductions", "sorting", "statistics", "views", "writes",
+    "arithmetic", "backward", "comparison", "contraction", "conversion", "creation", "gathering", "gradients",
+    "indexing", "interop", "joining", "pointwise", "printing", "products", "random", "reductions", "sorting",
+    "statistics", "views", "writes",
 )  # fmt: skip
 _MOVED = {
     **{f"core.{family}": f"functions.{family}" for family in _FUNCTION_FAMILIES},

@@ -6,11 +6,11 @@ import collections.abc
 import minitorch_backends.backend.protocol
 import minitorch_backends.core.devices
 import minitorch_backends.core.dtypes
-import minitorch_backends.core.gradients
 import minitorch_backends.core.tensor
 import minitorch_backends.functions.conversion
 import minitorch_backends.functions.creation
 import minitorch_backends.functions.floats
+import minitorch_backends.functions.gradients
 import minitorch_backends.functions.histograms
 import minitorch_backends.functions.linalg.results
 import minitorch_backends.functions.random
@@ -528,8 +528,8 @@ class Methods:
     def reciprocal(self, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """`1 / input`."""
     def reciprocal_(self) -> minitorch_backends.core.tensor.Tensor: """`1 / input`."""
     def record_stream(self, stream: typing.Any) -> None: """Keep the memory from reuse until a stream is done with it. A device has one queue, so that is always so."""
-    def register_hook(self, hook: collections.abc.Callable[[minitorch_backends.core.tensor.Tensor], minitorch_backends.core.tensor.Tensor | None]) -> minitorch_backends.core.gradients.RemovableHandle: """Call `hook` with this tensor's gradient. A tensor that it returns replaces the gradient."""
-    def register_post_accumulate_grad_hook(self, hook: collections.abc.Callable[[minitorch_backends.core.tensor.Tensor], None]) -> minitorch_backends.core.gradients.RemovableHandle: """Call `hook` with this leaf each time that a backward pass has added to its `grad`."""
+    def register_hook(self, hook: collections.abc.Callable[[minitorch_backends.core.tensor.Tensor], minitorch_backends.core.tensor.Tensor | None]) -> minitorch_backends.functions.gradients.RemovableHandle: """Call `hook` with this tensor's gradient. A tensor that it returns replaces the gradient."""
+    def register_post_accumulate_grad_hook(self, hook: collections.abc.Callable[[minitorch_backends.core.tensor.Tensor], None]) -> minitorch_backends.functions.gradients.RemovableHandle: """Call `hook` with this leaf each time that a backward pass has added to its `grad`."""
     def relu(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`max(input, 0)`, which keeps NaN."""
     def relu_(self, *, out: minitorch_backends.core.tensor.Tensor | None = ...) -> minitorch_backends.core.tensor.Tensor: """`max(input, 0)`, which keeps NaN."""
     def remainder(self, other: minitorch_backends.core.tensor.Tensor | builtins.bool | builtins.int | builtins.float, *, out: typing.Any = ...) -> minitorch_backends.core.tensor.Tensor: """The remainder with the sign of `other`."""

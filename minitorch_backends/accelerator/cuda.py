@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import minitorch_backends.cuda.amp as amp
 from minitorch_backends.accelerator.streams import Event, Stream, current_stream, stream
 from minitorch_backends.backend import Backend, BackendUnavailableError, Decorator
-from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.config.selection import get_backend
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike, backend_for
@@ -22,6 +21,7 @@ from minitorch_backends.cuda.gpu import GpuRuntime, count_devices
 from minitorch_backends.cuda.state import Device
 from minitorch_backends.functions import random as _random
 from minitorch_backends.functions.creation import tensor_type
+from minitorch_backends.support.interrupts import uninterrupted
 
 if TYPE_CHECKING:
     from minitorch_backends.cuda.ops import CudaBackend

@@ -8,10 +8,10 @@ from typing import Any
 
 from minitorch_backends import func as transforms
 from minitorch_backends.autograd.definition import as_tuple, shaped_like
-from minitorch_backends.core.backward import grad
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.grad_mode import enable_grad, set_grad_enabled
 from minitorch_backends.func.boundary import refuse_sparse
+from minitorch_backends.functions.backward import grad
 from minitorch_backends.functions.creation import arange, ones_like, zeros_like
 from minitorch_backends.functions.joining import stack
 

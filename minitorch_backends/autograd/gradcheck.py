@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from minitorch_backends.core.backward import grad
 from minitorch_backends.core.dtypes import float64
-from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.pairs import complex_tensor, resolved, stored
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.grad_mode import enable_grad
 from minitorch_backends.func.boundary import is_differentiable
+from minitorch_backends.functions.backward import grad
+from minitorch_backends.functions.interop import host_values
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 

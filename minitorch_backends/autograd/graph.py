@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from minitorch_backends.autograd.saving import disable_saved_tensors_hooks, save_on_cpu, saved_tensors_hooks
-from minitorch_backends.core.gradients import RemovableHandle, tape_tag
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.storage import lock, storage_of
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.gradients import RemovableHandle, tape_tag
 from minitorch_backends.tape.engine import after_backward, current_pass
 from minitorch_backends.tape.graph import Node
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from minitorch_backends.autograd.graph import GradientEdge
-from minitorch_backends.core import backward as plain
-from minitorch_backends.core.backward import Weights
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.stack import BASE_LEVEL, bare
 from minitorch_backends.func.batching import vmap
+from minitorch_backends.functions import backward as plain
+from minitorch_backends.functions.backward import Weights
 from minitorch_backends.tape.graph import TapeArray
 
 Places: TypeAlias = Tensor | GradientEdge | Iterable[Tensor | GradientEdge] | Mapping[str, Tensor]

@@ -151,7 +151,7 @@ def _by_lapack(b: Primitives[A], name: str, arrays: Sequence[A], options: Sequen
     if 0 in arrays[0].shape or _has_no_values(b):
         results = _without_lapack(b, name, arrays, options, is_complex)
     else:
-        from minitorch_backends.backend import lapack
+        from minitorch_backends.support import lapack
 
         results = list(map(b.from_numpy, lapack.run(name, list(map(b.to_numpy, arrays)), options, is_complex)))
     return tuple(results) if len(results) > 1 else results[0]

@@ -10,7 +10,7 @@ from minitorch_backends.backend.arguments import A
 from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.dtypes import FLOAT64, INT64, DType, Scalar
 from minitorch_backends.backend.indexing import IndexingOps
-from minitorch_backends.backend.interrupts import imported
+from minitorch_backends.support.interrupts import imported
 
 UNARY: Mapping[str, str] = {
     "airy_ai": "airy",

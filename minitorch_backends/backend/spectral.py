@@ -12,7 +12,7 @@ from minitorch_backends.backend.arguments import A, Shape
 from minitorch_backends.backend.compose import cast, widen
 from minitorch_backends.backend.declare import op
 from minitorch_backends.backend.indexing import IndexingOps
-from minitorch_backends.backend.interrupts import imported
+from minitorch_backends.support.interrupts import imported
 
 Host: TypeAlias = NDArray[Any]
 Scaling: TypeAlias = Literal["none", "root", "size"]

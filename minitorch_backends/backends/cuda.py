@@ -2,11 +2,11 @@
 
 import contextlib
 import importlib.util
-import types
 from collections.abc import Callable
 
 from minitorch_backends.backends.switches import Precision, Switch, temporarily
 from minitorch_backends.cuda.precision import get_float32_matmul_precision, set_float32_matmul_precision
+from minitorch_backends.nn.attention import _attention
 
 __all__ = [
     "cudnn_sdp_enabled", "enable_cudnn_sdp", "enable_flash_sdp", "enable_math_sdp", "enable_mem_efficient_sdp",
@@ -42,10 +42,6 @@ matmul = _Matmul()
 def is_built() -> bool:
     """Whether the compiler that the CUDA backend needs is installed."""
     return importlib.util.find_spec("numba_cuda") is not None
-
-
-# These choose among PyTorch's kernels for one result. Each backend here has one kernel.
-_attention = types.SimpleNamespace(flash=True, math=True, mem_efficient=True, cudnn=True)
 
 
 def _kernel_switch(name: str) -> tuple[Callable[[bool], None], Callable[[], bool]]:

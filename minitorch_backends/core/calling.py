@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
-from minitorch_backends.backend.interrupts import imported
 from minitorch_backends.core import destinations
 from minitorch_backends.core.promotion import direct
 from minitorch_backends.core.routing import Call, Declined, Reroute, float_routers, overridden, route, routers, wake
 from minitorch_backends.core.storage import lock
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.support.interrupts import imported
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -46,7 +46,7 @@ class _Workspace(NamedTuple):
 @functools.cache
 def _address(name: str) -> int:
     """That of a routine in SciPy's table for compiled code, or 0 if its integers are not of 32 bits."""
-    from minitorch_backends.backend.lapack import linalg
+    from minitorch_backends.support.lapack import linalg
 
     capsule = linalg.cython_lapack.__pyx_capi__[name]
     signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)

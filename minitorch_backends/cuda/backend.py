@@ -4,9 +4,9 @@ import importlib.util
 from typing import TYPE_CHECKING
 
 from minitorch_backends.backend import BackendUnavailableError
-from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.cuda.devices import OPEN_DEVICES as OPEN_DEVICES
 from minitorch_backends.cuda.devices import open_device
+from minitorch_backends.support.interrupts import uninterrupted
 
 if TYPE_CHECKING:
     from minitorch_backends.cuda.ops import CudaBackend

@@ -7,12 +7,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.config import sources
 from minitorch_backends.config.disk_cache import cached
 from minitorch_backends.cuda.assembler import entry_name
 from minitorch_backends.cuda.language.extend import Type, compile_to_ptx
 from minitorch_backends.cuda.language.threads import BLOCK
+from minitorch_backends.support.interrupts import uninterrupted
 
 
 class Kernel(NamedTuple):

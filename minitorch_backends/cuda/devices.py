@@ -2,9 +2,9 @@
 
 import threading
 
-from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.cuda.gpu import GpuRuntime
 from minitorch_backends.cuda.state import Device
+from minitorch_backends.support.interrupts import uninterrupted
 
 OPEN_DEVICES: dict[tuple[int, bool], Device] = {}
 """By index and by whether it is emulated. All backends on a device share its memory pool and its pending errors."""

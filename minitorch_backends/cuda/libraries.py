@@ -1,7 +1,7 @@
 """`Runtime.compute` on a GPU: cuSOLVER, cuFFT and the special functions, through CuPy.
 
 Without a GPU this file can only be run against a stand-in. Each factorisation does what its namesake in
-`backend/lapack.py` does.
+`support/lapack.py` does.
 """
 
 import functools

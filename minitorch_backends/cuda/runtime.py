@@ -85,7 +85,7 @@ class Runtime(Protocol):
     def compute(self, routine: str, arguments: Sequence[Any]) -> list[Span]:
         """Run a library's routine. Its arrays are dense spans with elements, which may be complex, and stay unchanged.
 
-        It is a factorisation as in `backend/lapack.py`, one of `TRANSFORMS` as in `numpy.fft`, or "special", whose
+        It is a factorisation as in `support/lapack.py`, one of `TRANSFORMS` as in `numpy.fft`, or "special", whose
         arguments are the name of a special function and its float64 operands. It may wait for the device.
         """
 

@@ -1,10 +1,10 @@
 """A tensor's graph in Graphviz's DOT language."""
 
-from minitorch_backends.core.gradients import tape_tag
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.debug.compare import describe
 from minitorch_backends.debug.gradients import HasParameters
 from minitorch_backends.debug.text import printable
+from minitorch_backends.functions.gradients import tape_tag
 from minitorch_backends.tape.graph import Node
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})

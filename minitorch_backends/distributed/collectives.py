@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS, HALVES
-from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.distributed.group import Group, GroupMember, current_world
 from minitorch_backends.distributed.messages import copied, dense, describe, overwrite
 from minitorch_backends.distributed.work import Steps, Work
 from minitorch_backends.distributed.world import World, as_bytes
+from minitorch_backends.functions.interop import host_values
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from minitorch_backends.core.host import host_values, numpy_tensor
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
 from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.host import host_values, numpy_tensor
 
 
 def dense(op: str, tensor: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ from typing import Any
 
 import minitorch_backends as mt
 from minitorch_backends import Tensor
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.distributions import constraints
 from minitorch_backends.distributions.distribution import ByProbsOrLogits, Distribution, ExponentialFamily
 from minitorch_backends.distributions.utils import as_parameters, clamp_probs
+from minitorch_backends.functions.interop import holds_everywhere
 
 
 class Uniform(Distribution):

@@ -6,7 +6,6 @@ from typing import Any
 
 import minitorch_backends as mt
 from minitorch_backends import Tensor
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.distributions import constraints
 from minitorch_backends.distributions.distribution import Distribution, ExponentialFamily
 from minitorch_backends.distributions.gamma import log_standard_gamma
@@ -17,6 +16,7 @@ from minitorch_backends.distributions.utils import (
     identity_like,
     lazy_property,
 )
+from minitorch_backends.functions.interop import holds_everywhere
 
 _MATRICES = {
     "covariance_matrix": constraints.positive_definite,

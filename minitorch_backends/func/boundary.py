@@ -4,13 +4,13 @@ import contextlib
 from typing import Any, TypeGuard
 
 from minitorch_backends.backend.levels import Level, Tagged, settle
-from minitorch_backends.core.gradients import tape_tag
 from minitorch_backends.core.pairs import complex_tensor, resolved, stored
 from minitorch_backends.core.storage import snapshot, whole_value
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.grad_mode import no_grad
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.func import trees
+from minitorch_backends.functions.gradients import tape_tag
 from minitorch_backends.functions.sparse.encoding import is_sparse
 from minitorch_backends.tape.graph import Node
 

@@ -15,9 +15,15 @@ class Container(NamedTuple):
     unflatten: Callable[[list[Any], Any], Any]
     flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]] | None = None
 
-    # PyTorch's names, which libraries that walk a tree by themselves read.
-    flatten_fn = property(lambda self: self.flatten)
-    unflatten_fn = property(lambda self: self.unflatten)
+    @property
+    def flatten_fn(self) -> Any:
+        """PyTorch's name for `flatten`, which libraries that walk a tree by themselves read."""
+        return self.flatten
+
+    @property
+    def unflatten_fn(self) -> Any:
+        """Likewise for `unflatten`."""
+        return self.unflatten
 
 
 def _mapping(cls: type) -> Container:

@@ -8,7 +8,6 @@ from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import BOOL, FLOAT32, FLOATS, HALVES
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.dtypes import FROM_NUMPY
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import (
     Operand,
     as_operand,
@@ -26,6 +25,7 @@ from minitorch_backends.core.promotion import (
 from minitorch_backends.core.tensor import Tensor, apply
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.creation import full
+from minitorch_backends.functions.interop import holds_everywhere
 
 
 def _operands(op: str, input: Any, other: Any) -> tuple[list[Operand], DType]:

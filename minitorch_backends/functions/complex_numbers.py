@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
-from minitorch_backends.backend.interrupts import imported
 from minitorch_backends.core import dtypes, routing
 from minitorch_backends.core.calling import attribute, method, public
 from minitorch_backends.core.checks import MAX_RANK
@@ -17,6 +16,7 @@ from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.functions.joining import stack
 from minitorch_backends.functions.views import broadcast_tensors
+from minitorch_backends.support.interrupts import imported
 
 NEVER_COMPLEX = frozenset({bool, int, float, str, slice, type(None)})
 

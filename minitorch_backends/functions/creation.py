@@ -14,12 +14,12 @@ from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import MAX_RANK, as_int, checked_shape
 from minitorch_backends.core.devices import DeviceLike, backend_for
-from minitorch_backends.core.interop import as_subclass, from_dlpack, host_values, numpy_tensor, supported_dtype
 from minitorch_backends.core.promotion import as_scalar, default_float, promote, scalar_dtype, stored_scalar
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
 from minitorch_backends.functions.conversion import PRESERVE, TYPE_NAMES, contiguous, memory_format
+from minitorch_backends.functions.interop import as_subclass, from_dlpack, host_values, numpy_tensor, supported_dtype
 
 Sizes: TypeAlias = int | Sequence[int]
 

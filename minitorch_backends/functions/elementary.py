@@ -6,12 +6,12 @@ from minitorch_backends.backend import DType
 from minitorch_backends.backend.dtypes import BOOL, INTEGERS
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
-from minitorch_backends.core.interop import untagged
 from minitorch_backends.core.promotion import Operand, common_dtype, converted, floating, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.arithmetic import pow, widened_pair
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.floats import signbit
+from minitorch_backends.functions.interop import untagged
 
 # From here on, 1 is lost beside the square even in float64.
 _LARGE = 2.0**28

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from minitorch_backends.backend.dtypes import FLOAT32, FLOAT64
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int, checked_dim, checked_shape
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import check_same_dtype, require_float, widened
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.creation import linspace
+from minitorch_backends.functions.interop import holds_everywhere
 from minitorch_backends.functions.sorting import searchsorted
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")

@@ -9,12 +9,12 @@ from minitorch_backends.backend.levels import without_derivatives
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.dlpack import from_dlpack
-from minitorch_backends.core.host import host_values, lent, numpy_tensor
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
 from minitorch_backends.core.updates import StandIn
 from minitorch_backends.functions.creation import as_tensor, tensor
+from minitorch_backends.functions.dlpack import from_dlpack
+from minitorch_backends.functions.host import host_values, lent, numpy_tensor
 from minitorch_backends.functions.storages import is_storage, over_storage
 
 

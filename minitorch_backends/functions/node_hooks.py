@@ -7,9 +7,9 @@ from typing import Any
 from minitorch_backends.backend import Backend, Wanted
 from minitorch_backends.backend.compose import cast, sum_to
 from minitorch_backends.backend.levels import Level
-from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.storage import snapshot
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
+from minitorch_backends.functions.gradients import RemovableHandle
 from minitorch_backends.tape.graph import Node, Outputs, SelectOutput, Step
 from minitorch_backends.tape.plans import SharedNode
 from minitorch_backends.tape.regions import Accumulator, Erase, Patch, Rows, write

@@ -15,11 +15,11 @@ from minitorch_backends.backend.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, F
 from minitorch_backends.core import devices, dtypes
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import as_int, checked_shape
-from minitorch_backends.core.interop import holds_everywhere, host_values
 from minitorch_backends.core.promotion import converted, require_float, stored_scalar, widened
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.conversion import PRESERVE, memory_format
 from minitorch_backends.functions.creation import Maker, Options, Sizes, given_sizes, tensor
+from minitorch_backends.functions.interop import holds_everywhere, host_values
 from minitorch_backends.functions.sorting import searchsorted
 from minitorch_backends.functions.views import broadcast_shapes
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import method, public
-from minitorch_backends.core.interop import holds_everywhere, untagged
 from minitorch_backends.core.promotion import check_same_dtype, require_float
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.interop import holds_everywhere, untagged
 from minitorch_backends.functions.random import Generator, rand_like, randn_like, with_zero_gradient
 from minitorch_backends.functions.views import broadcast_tensors
 

@@ -8,7 +8,6 @@ from minitorch_backends.backend.dtypes import BOOL, INT64
 from minitorch_backends.backend.levels import Tagged, without_derivatives
 from minitorch_backends.core.calling import method, public
 from minitorch_backends.core.checks import broadcast, checked_dim
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.promotion import common_device, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor, wrap
@@ -16,6 +15,7 @@ from minitorch_backends.functions.arithmetic import mul
 from minitorch_backends.functions.comparison import maximum, minimum, where
 from minitorch_backends.functions.creation import arange
 from minitorch_backends.functions.gathering import checked_index, coordinates_of
+from minitorch_backends.functions.interop import holds_everywhere
 from minitorch_backends.functions.joining import cat
 from minitorch_backends.functions.scans import Combine, running
 from minitorch_backends.functions.sorting import searchsorted

@@ -4,12 +4,12 @@ import math
 
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import as_int
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.complex_numbers import view_as_real
 from minitorch_backends.functions.creation import arange
 from minitorch_backends.functions.fourier import transform
+from minitorch_backends.functions.interop import holds_everywhere
 from minitorch_backends.functions.joining import cat
 
 _LEAST_COVER = 1e-11

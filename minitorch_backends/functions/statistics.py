@@ -7,12 +7,12 @@ from typing import Any
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import Dims, broadcast, checked_dim, reduced_dims
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import check_same_dtype, converted, floating, promote, require_float, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.stack import current_stack, use_stack
 from minitorch_backends.functions.comparison import where
 from minitorch_backends.functions.complex_numbers import complex
+from minitorch_backends.functions.interop import holds_everywhere
 from minitorch_backends.functions.joining import cat
 
 # Pickles of the first release look for the norms here.

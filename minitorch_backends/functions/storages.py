@@ -10,11 +10,11 @@ import numpy as np
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import attribute, constant, method, public
 from minitorch_backends.core.devices import DeviceLike, backend_for, device
-from minitorch_backends.core.host import numpy_tensor
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.storage import is_shared_outside, lock, storage_of
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.creation import tensor, zeros
+from minitorch_backends.functions.host import numpy_tensor
 from minitorch_backends.functions.overriding import DisableTorchFunction
 
 _OBJECTS: weakref.WeakValueDictionary[int, "UntypedStorage"] = weakref.WeakValueDictionary()

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from minitorch_backends.core import interop
 from minitorch_backends.core.calling import method
 from minitorch_backends.core.tensor import Tensor, class_watchers, require_tensor
-from minitorch_backends.functions import overriding
+from minitorch_backends.functions import interop, overriding
 from minitorch_backends.functions.overriding import DisableTorchFunction, DisableTorchFunctionSubclass, state
 
 _PACKAGE = __name__.partition(".")[0] + "."

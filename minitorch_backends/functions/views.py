@@ -21,12 +21,12 @@ from minitorch_backends.core.checks import (
     checked_shape,
     distinct_dims,
 )
-from minitorch_backends.core.gradients import set_data
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.storage import is_shared_outside, lock, relate, snapshot
 from minitorch_backends.core.tensor import Tensor, layout_of, require_tensor, wrap
 from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.gradients import set_data
 from minitorch_backends.functions.memory import reinterpreted
 
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, NoReturn, Self, TypeGuard, cast
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.creation import empty
+from minitorch_backends.functions.interop import as_subclass
 
 __all__ = [
     "Buffer",

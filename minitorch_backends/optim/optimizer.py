@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.gradients import RemovableHandle
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 

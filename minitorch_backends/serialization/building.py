@@ -10,9 +10,9 @@ import numpy as np
 
 from minitorch_backends import nn
 from minitorch_backends.core import devices
-from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.interop import as_subclass
 from minitorch_backends.serialization import admission, layers, names, pickles, tensors
 from minitorch_backends.serialization.admission import inherited, is_class, refusal
 from minitorch_backends.serialization.pickles import Call, Name, Outside, Pickle

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from minitorch_backends.backend import DType, Layout
 from minitorch_backends.core import dtypes, layouts
-from minitorch_backends.core.host import host_values
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.size import Size
 from minitorch_backends.core.tensor import Tensor, layout_of, wrap
 from minitorch_backends.functions import sparse_tensors
 from minitorch_backends.functions.conversion import TYPE_NAMES
+from minitorch_backends.functions.host import host_values
 from minitorch_backends.functions.sparse.encoding import is_sparse, sparse_of
 from minitorch_backends.functions.sparse.pattern import COO, INDEX_NAMES, layout
 from minitorch_backends.functions.strided import as_strided, empty_strided

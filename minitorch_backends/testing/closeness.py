@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.host import host_values
 from minitorch_backends.core.promotion import promote_types
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions import creation, random
 from minitorch_backends.functions.conversion import memory_format as MemoryFormat
+from minitorch_backends.functions.host import host_values
 
 _TOLERANCES = {
     dtypes.float16: (1e-3, 1e-5),

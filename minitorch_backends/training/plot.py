@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.debug.text import printable
 from minitorch_backends.serialization.atomic import replacing
+from minitorch_backends.support.interrupts import uninterrupted
 from minitorch_backends.training.callback import Callback
 from minitorch_backends.training.progress import Record
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.interop import host_values
 from minitorch_backends.training.checkpoints import CheckpointError, Checkpoints
 from minitorch_backends.training.feed import Feed
 from minitorch_backends.training.progress import Progress

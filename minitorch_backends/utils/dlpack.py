@@ -1,5 +1,5 @@
 """Sharing memory with other libraries through DLPack."""
 
-from minitorch_backends.core.dlpack import from_dlpack, to_dlpack
+from minitorch_backends.functions.dlpack import from_dlpack, to_dlpack
 
 __all__ = ["from_dlpack", "to_dlpack"]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from minitorch_backends.backend.dtypes import FLOAT32
-from minitorch_backends.backend.interrupts import uninterrupted
+from minitorch_backends.support.interrupts import uninterrupted
 from tests.cpu.probes import python_calls, run_script
 
 PRESS_DURING_IMPORT = """

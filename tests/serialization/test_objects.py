@@ -22,7 +22,7 @@ import pytest
 import minitorch_backends as mt
 from minitorch_backends import nn, serialization
 from minitorch_backends.core import naming
-from minitorch_backends.core.interop import as_subclass
+from minitorch_backends.functions.interop import as_subclass
 from minitorch_backends.nn.utils import prune
 from minitorch_backends.serialization import FileFormatError
 from tests.serialization.test_pytorch_files import archive, literal, tensor

@@ -4,7 +4,7 @@ from typing import Any
 
 import minitorch_backends as mt
 from minitorch_backends.compat.names import no_effect, raises, same_as, unchanged, works
-from minitorch_backends.core import printing
+from minitorch_backends.functions import printing
 
 
 class _PrintOptions:

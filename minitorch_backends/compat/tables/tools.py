@@ -16,7 +16,6 @@ works(
     ProfilerActivity=enum.Enum("ProfilerActivity", "CPU XPU MTIA CUDA HPU PrivateUse1", start=0),
 )  # fmt: skip
 works("autograd", _profiler_enabled=answer(False))
-raises("utils.flop_counter", _PROFILE, "FlopCounterMode")
 raises("utils._python_dispatch", "ops do not pass through PyTorch's dispatcher", "TorchDispatchMode")
 works("utils._python_dispatch", is_traceable_wrapper_subclass=answer(False))
 no_effect("_C", "it only counts uses, for PyTorch's makers", _log_api_usage_once=nothing)

@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from minitorch_backends.backend.interrupts import uninterrupted
 from minitorch_backends.backend.locks import compiling
 from minitorch_backends.cpu import buffers, threads
 from minitorch_backends.cpu.jit import cache, pool, target
 from minitorch_backends.cpu.jit.emit import Function, Value, emitted
+from minitorch_backends.support.interrupts import uninterrupted
 
 _METH_FASTCALL = 0x80
 

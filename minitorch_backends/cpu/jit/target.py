@@ -4,7 +4,7 @@ import functools
 import os
 from typing import Any
 
-from minitorch_backends.backend.interrupts import uninterrupted
+from minitorch_backends.support.interrupts import uninterrupted
 
 # What the kernels need to know about the models that are commonly named for testing.
 _AVX2 = "+avx,+avx2,+fma,+f16c"

@@ -152,7 +152,7 @@ class EmulatedRuntime(Runtime):
         return np.ndarray(shape, dtype, memory, before, steps)
 
     def compute(self, routine: str, arguments: Sequence[Any]) -> list[Span]:
-        from minitorch_backends.backend.lapack import ROUTINES
+        from minitorch_backends.support.lapack import ROUTINES
 
         if any(isinstance(x, Span) and (x.address % x.dtype.itemsize or 0 in x.shape) for x in arguments):
             raise KernelError(f"{routine}: a library cannot take an array that is empty or misaligned")

@@ -9,7 +9,6 @@ from minitorch_backends.backend import DType
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.checks import MAX_RANK, checked_shape
 from minitorch_backends.core.devices import backend_for
-from minitorch_backends.core.interop import holds_everywhere, numpy_tensor, supported_dtype
 from minitorch_backends.core.pairs import complex_tensor, stored
 from minitorch_backends.core.promotion import as_scalar, default_float, promote, scalar_dtype
 from minitorch_backends.core.routing import Call
@@ -20,6 +19,7 @@ from minitorch_backends.functions.complex_rules.parts import components, joined
 from minitorch_backends.functions.complex_rules.router import bind, enter, formula, rule
 from minitorch_backends.functions.conversion import PRESERVE
 from minitorch_backends.functions.creation import given_sizes, linspace, tensor
+from minitorch_backends.functions.interop import holds_everywhere, numpy_tensor, supported_dtype
 from minitorch_backends.functions.random import randn
 from minitorch_backends.functions.views import broadcast_shapes
 

@@ -8,8 +8,6 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from minitorch_backends.core.gradients import RemovableHandle
-from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.pairs import complex_tensor, like, resolved, stored
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.routing import Call
@@ -17,6 +15,8 @@ from minitorch_backends.core.storage import lock
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.dispatch.stack import BASE_LEVEL
 from minitorch_backends.functions.complex_rules.router import formula, rule
+from minitorch_backends.functions.gradients import RemovableHandle
+from minitorch_backends.functions.interop import as_subclass
 from minitorch_backends.tape.mode import is_muted
 
 

@@ -3,11 +3,11 @@
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import broadcast
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.promotion import as_scalar
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.interop import holds_everywhere
 from minitorch_backends.functions.linalg.operands import (
     adjoint,
     are_vectors,

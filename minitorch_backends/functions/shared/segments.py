@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from minitorch_backends.backend import DType, Layout, Shape
 from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core.devices import backend_for
-from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.pairs import Pairs, complex_tensor, stored
 from minitorch_backends.core.routing import Encoded
 from minitorch_backends.core.storage import Storage, lock, storage_of
 from minitorch_backends.core.tensor import Tensor, wrap
 from minitorch_backends.dispatch.stack import bare
+from minitorch_backends.functions.interop import as_subclass
 
 
 class Segment(mmap.mmap):

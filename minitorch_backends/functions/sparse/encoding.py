@@ -4,11 +4,11 @@ import math
 import weakref
 from typing import Any, TypeGuard
 
-from minitorch_backends.core.gradients import add_to_grad, tape_tag
 from minitorch_backends.core.pairs import like, stored
 from minitorch_backends.core.promotion import common_device
 from minitorch_backends.core.storage import lock, snapshot
 from minitorch_backends.core.tensor import Tensor, wrap
+from minitorch_backends.functions.gradients import add_to_grad, tape_tag
 from minitorch_backends.functions.sorting import searchsorted
 from minitorch_backends.functions.sparse.pattern import COO, Pattern, checked_pattern, layout
 from minitorch_backends.functions.sparse.router import SparseValue, switch_on

@@ -7,13 +7,13 @@ from typing import Any
 
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.devices import DeviceLike
-from minitorch_backends.core.gradients import RemovableHandle
-from minitorch_backends.core.interop import as_subclass
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.routing import Call
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.core.updates import check_writable
 from minitorch_backends.functions.conversion import TYPE_NAMES, moved
+from minitorch_backends.functions.gradients import RemovableHandle
+from minitorch_backends.functions.interop import as_subclass
 from minitorch_backends.functions.sparse.encoding import (
     Sparse,
     collect_gradient,

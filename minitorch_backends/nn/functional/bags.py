@@ -2,10 +2,10 @@
 
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.dtypes import int32, int64
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import common_device, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.creation import arange
+from minitorch_backends.functions.interop import holds_everywhere
 from minitorch_backends.functions.sorting import searchsorted
 from minitorch_backends.nn.functional import dense
 from minitorch_backends.nn.functional.images import pad

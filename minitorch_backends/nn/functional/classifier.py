@@ -56,7 +56,7 @@ def _in_chunks(
     reduction: str, options: LinearCrossEntropyOptions,
 ) -> Tensor:  # fmt: skip
     # Imported here, so that other models do not load the recorder.
-    from minitorch_backends.utils.checkpoint import checkpoint
+    from minitorch_backends.autograd.checkpointing import checkpoint
 
     dtype = dtypes.float64 if options.acc_dtype is dtypes.float64 else widened(input.new_zeros(())).dtype
     rows, classes = input.to(dtype).reshape(math.prod(input.shape[:-1]), input.shape[-1]), target.flatten()

@@ -6,10 +6,10 @@ import warnings
 from minitorch_backends.backend import DType
 from minitorch_backends.core.calling import public
 from minitorch_backends.core.checks import check_expands
-from minitorch_backends.core.interop import holds_everywhere
 from minitorch_backends.core.promotion import check_same_dtype, common_dtype, widened
 from minitorch_backends.core.tensor import Tensor, require_tensor
 from minitorch_backends.functions.comparison import where
+from minitorch_backends.functions.interop import holds_everywhere
 from minitorch_backends.nn.functional.activations import logsigmoid
 from minitorch_backends.nn.functional.margins import (  # noqa: F401  (stored pickles name them here)
     margin_ranking_loss,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from minitorch_backends.core.gradients import RemovableHandle
+from minitorch_backends.functions.gradients import RemovableHandle
 
 if TYPE_CHECKING:
     from minitorch_backends.nn.modules.module import Module

@@ -14,7 +14,7 @@ from minitorch_backends.nn.functional import recurrent
 from minitorch_backends.nn.functional.noise import checked_probability
 from minitorch_backends.nn.functional.recurrent import State, Weights
 from minitorch_backends.nn.modules.layer import Layer, fill_uniform
-from minitorch_backends.nn.utils.rnn import PackedSequence
+from minitorch_backends.nn.sequences import PackedSequence
 
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 

@@ -7,10 +7,10 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from minitorch_backends.core.gradients import RemovableHandle
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.core.updates import check_writable
 from minitorch_backends.dispatch.grad_mode import no_grad
+from minitorch_backends.functions.gradients import RemovableHandle
 from minitorch_backends.nn.modules.hooks import Function, Handle
 from minitorch_backends.nn.parameter import Parameter, is_lazy
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from minitorch_backends.core.interop import host_values
 from minitorch_backends.core.tensor import Tensor
 from minitorch_backends.core.updates import replace
 from minitorch_backends.distributed.messages import beside, overwrite
+from minitorch_backends.functions.interop import host_values
 from minitorch_backends.functions.sparse_tensors import sparse_coo_tensor
 
 # The first bucket is small, so that the network has work early in the backward pass.

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from minitorch_backends.backend.dtypes import BFLOAT16
-from minitorch_backends.core.host import host_values
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.host import host_values
 
 _GRID_COLUMNS = 8
 

@@ -11,8 +11,12 @@ from minitorch_backends.backend.levels import Tagged
 from minitorch_backends.core import dtypes, layouts
 from minitorch_backends.core.calling import method
 from minitorch_backends.core.devices import backend_for
-from minitorch_backends.core.dlpack import cuda_array_interface, dlpack, dlpack_device, from_dlpack
-from minitorch_backends.core.host import (
+from minitorch_backends.core.pairs import as_pairs, complex_tensor, like, stored
+from minitorch_backends.core.storage import Storage, storage_of
+from minitorch_backends.core.tensor import Tensor, layout_of, wrap
+from minitorch_backends.dispatch.stack import current_stack
+from minitorch_backends.functions.dlpack import cuda_array_interface, dlpack, dlpack_device, from_dlpack
+from minitorch_backends.functions.host import (
     array_result,
     from_numpy,
     host_values,
@@ -21,10 +25,6 @@ from minitorch_backends.core.host import (
     supported_dtype,
     to_array,
 )
-from minitorch_backends.core.pairs import as_pairs, complex_tensor, like, stored
-from minitorch_backends.core.storage import Storage, storage_of
-from minitorch_backends.core.tensor import Tensor, layout_of, wrap
-from minitorch_backends.dispatch.stack import current_stack
 
 # Stored pickles name some of those from `host` and `dlpack` by this module.
 __all__ = [

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from minitorch_backends.backend.levels import Tagged, without_derivatives
 from minitorch_backends.core import dtypes
 from minitorch_backends.core.calling import method, public
-from minitorch_backends.core.interop import host_values, untagged
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.tensor import Tensor
+from minitorch_backends.functions.interop import host_values, untagged
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,9 +10,9 @@ from minitorch_backends.backend.dtypes import BFLOAT16
 from minitorch_backends.config.selection import get_backend
 from minitorch_backends.core.calling import attribute, method, public
 from minitorch_backends.core.devices import backend_for
-from minitorch_backends.core.host import lent, numpy, numpy_tensor, sharing
 from minitorch_backends.core.pairs import stored
 from minitorch_backends.core.tensor import Tensor, require_tensor
+from minitorch_backends.functions.host import lent, numpy, numpy_tensor, sharing
 
 _HOST = 1
 _UNSIGNED, _BFLOAT = 1, 4

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from minitorch_backends.backend.interrupts import imported
+from minitorch_backends.support.interrupts import imported
 
 Stack: TypeAlias = NDArray[Any]
 """Has one leading axis, and at least one element."""
