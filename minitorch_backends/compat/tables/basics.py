@@ -29,7 +29,7 @@ same_as("_C._nn", "nn.functional", "gelu linear pad scaled_dot_product_attention
 same_as("_tensor", "", "Tensor")
 same_as("functional", "", "Tensor broadcast_shapes broadcast_tensors cdist einsum meshgrid norm split tensordot unique")
 same_as("autograd.grad_mode", "", "enable_grad inference_mode no_grad set_grad_enabled")
-same_as("utils.hooks", "core.gradients", "RemovableHandle")
+same_as("utils.hooks", "functions.gradients", "RemovableHandle")
 raises("_C", "ops do not pass through PyTorch's dispatcher", "_ExcludeDispatchKeyGuard")
 raises("nested", "there are no nested tensors. Pad them", "as_nested_tensor nested_tensor to_padded_tensor")
 
