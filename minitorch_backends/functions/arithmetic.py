@@ -149,6 +149,8 @@ def remainder(input: Operand, other: Operand) -> Tensor:
 @public(aliases=["divide"], in_place=True, elementwise="div")
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`input / other`, exact, or rounded by "floor" or "trunc"."""
+    if isinstance(input, int | float) and isinstance(other, int | float):
+        input = full((), input)
     if rounding_mode is None:
         return true_divide(input, other)
     if rounding_mode == "floor":

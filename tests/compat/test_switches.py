@@ -144,3 +144,8 @@ def test_a_variable_is_a_new_leaf_on_the_same_memory():
     leaf = Variable(source, requires_grad=True)
     source.detach().zero_()
     assert leaf.is_leaf and leaf.requires_grad and leaf.tolist() == [0, 0] and isinstance(source, Variable)
+
+
+def test_two_numbers_divide_into_a_tensor():
+    quotients = [mt.div(-7, 2, rounding_mode=mode) for mode in (None, "trunc", "floor")]
+    assert [(x.item(), x.dtype) for x in quotients] == [(-3.5, mt.float32), (-3, mt.int64), (-4, mt.int64)]

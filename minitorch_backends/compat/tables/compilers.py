@@ -94,3 +94,5 @@ no_effect("onnx", HINT, register_custom_op_symbolic=nothing, unregister_custom_o
 no_effect("onnx.symbolic_helper", HINT, parse_args=unchanged)
 for _opset in range(9, 21):
     works(f"onnx.symbolic_opset{_opset}")
+for _name in ("associative_scan", "scan"):
+    raises(f"_higher_order_ops.{_name}", NO_GRAPH, _name)

@@ -23,7 +23,7 @@ DECODERS = {
     "gpt2": {}, "llama": {}, "mistral": {"sliding_window": 4}, "qwen3": {}, "gemma2": {"sliding_window": 4}, "phi3": {},
     "gpt_neox": {}, "opt": {"ffn_dim": 48, "word_embed_proj_dim": 16}, "bloom": {}, "falcon": {},
     "gptj": {"rotary_dim": 4}, "olmo2": {}, "mixtral": {"num_local_experts": 4}, "qwen3_moe": EXPERTS,
-    "mamba": {"state_size": 4}, "rwkv": {"attention_hidden_size": 32},
+    "mamba": {"state_size": 4}, "rwkv": {"attention_hidden_size": 32, "use_cache": False},
 }  # fmt: skip
 ENCODERS = {
     "bert": {}, "roberta": {}, "distilbert": {"hidden_dim": 48}, "albert": {"embedding_size": 8},
@@ -34,7 +34,7 @@ ENCODERS = {
 TRANSLATORS = {"t5": {}, "bart": {}, "pegasus": {}, "m2m_100": {}}
 IMAGES = {
     "vit": {}, "dinov2": {"image_size": 24}, "beit": {"use_relative_position_bias": True},
-    "swin": {"embed_dim": 8, "depths": [2, 1], "num_heads": [2, 2], "window_size": 2, "patch_size": 2},
+    "swin": {"embed_dim": 8, "depths": [2, 1], "num_attention_heads": [2, 2], "window_size": 2, "patch_size": 2},
     "convnext": {"num_stages": 2, "hidden_sizes": [8, 16], "depths": [1, 1]},
     "resnet": {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]},
     "segformer": {
