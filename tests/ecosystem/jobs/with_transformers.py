@@ -111,12 +111,19 @@ def job_trainer_with_checkpoints(folder):
     }
 
 
+@contextlib.contextmanager
 def on_backend(name):
-    """Selects one of our backends. PyTorch, which has only the one, is the reference for each."""
+    """Selects one of our backends, for the threads that load weights too. PyTorch is the reference for each."""
     if "minitorch" not in torch.__version__:
-        return contextlib.nullcontext()
+        yield
+        return
     frozen = name == "first release" and importlib.import_module("tests.release.first.numpy_backend").NumpyBackend()
-    return torch.use_backend(frozen or name)
+    before = torch.get_backend()
+    torch.set_backend(frozen or name)
+    try:
+        yield
+    finally:
+        torch.set_backend(before)
 
 
 def job_the_same_tokens_on_every_backend(folder):
