@@ -22,4 +22,4 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name == "DataParallel":
         return importlib.import_module(f"{__name__}.parallel").DataParallel
-    raise AttributeError(f"{__name__} has no {name!r}. The names that it supports are in docs/supported.md.")
+    raise AttributeError(f"{__name__} has no {name!r}. `minitorch scan` lists what a program lacks.")

@@ -14,4 +14,4 @@ __all__ = ["checkpoint", "data", "dlpack"]
 def __getattr__(name: str) -> Any:
     if name in __all__ or name in ("_pytree", "model_zoo", "tensorboard"):
         return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"{__name__} has no {name!r}. The names that it supports are in docs/supported.md.")
+    raise AttributeError(f"{__name__} has no {name!r}. `minitorch scan` lists what a program lacks.")

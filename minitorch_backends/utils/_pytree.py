@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections import namedtuple
+from collections import OrderedDict, defaultdict, namedtuple
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import UnionType
 from typing import Any, TypeAlias
@@ -169,7 +169,7 @@ class LeafSpec(TreeSpec):
 
 
 _LEAF = LeafSpec()
-_DICTS = [cls for cls in SUPPORTED_NODES if cls.__module__ in ("builtins", "collections") and issubclass(cls, dict)]
+_DICTS = [dict, OrderedDict, defaultdict]
 
 
 def _opened(tree: PyTree, is_leaf: IsLeaf) -> tuple[Any, list[Any], Context]:
