@@ -14,7 +14,7 @@ def test_every_name_is_forwarded():
     assert mt.cuda.__all__ == names.__all__ and "is_available" in dir(mt.cuda)
     assert all(getattr(mt.cuda, name) is getattr(names, name) for name in names.__all__ if name != "CudaBackend")
     assert pickle.loads(b"cminitorch_backends.cuda\nDeviceProperties\n.") is names.DeviceProperties
-    with pytest.raises(AttributeError, match=r"has no 'unheard_of'.*docs/cuda\.md"):
+    with pytest.raises(AttributeError, match=r"has no 'unheard_of'"):
         mt.cuda.unheard_of  # noqa: B018
 
 

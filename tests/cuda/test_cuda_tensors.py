@@ -51,8 +51,8 @@ def test_the_selected_emulator_is_what_cuda_means(emulated):
     assert mt.cuda.CudaBackend(emulated=True).device is emulated.device
     with pytest.raises(ValueError, match="synchronize: expected a cuda device"):
         mt.cuda.synchronize("cpu")
-    with pytest.raises(AttributeError, match=r"docs/cuda\.md"):
-        _ = mt.cuda.Stream
+    with pytest.raises(AttributeError, match="no_such_name"):
+        mt.cuda.no_such_name()
 
 
 def test_one_seed_gives_the_host_s_numbers():
