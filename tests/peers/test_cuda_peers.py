@@ -18,6 +18,7 @@ def test_pytorch_shares_an_emulated_tensor():
 
 @pytest.mark.parametrize("job", [speed.training, speed.bandwidth])
 def test_the_gpu_check_measures_pytorch_too(job):
-    with mt.use_backend("cuda-emulated"):
+    # Importing PyTorch's samples, as other tests do, freezes its flags.
+    with mt.use_backend("cuda-emulated"), torch.backends.__allow_nonbracketed_mutation():
         for check in job(Options(emulated=True, with_torch=True)).values():
             assert "PyTorch" in check()

@@ -92,7 +92,8 @@ def test_every_layer_is_compared():
         "UninitializedParameter",
     }
     layers = {name for name in mt.nn.__all__ if name[0].isupper()} - holders - {layer.name for layer, _ in LAZY}
-    assert layers == {case.layer.name for case in LAYERS}
+    with_tests_of_their_own = {"Buffer", "DataParallel", "SyncBatchNorm"}
+    assert layers - with_tests_of_their_own == {case.layer.name for case in LAYERS}
 
 
 @pytest.mark.parametrize("case", [case for case in FIRST if list(case.build(mt).parameters())], ids=repr)
