@@ -2,12 +2,13 @@
 
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 
 from benchmarks.contenders import OURS, Contender
-from benchmarks.harness import Results
+from benchmarks.harness import Bench, Results
+from benchmarks.worker import Workload
 
 MISSING = "-"
 
@@ -42,6 +43,17 @@ def milliseconds(results: Results, contender: Contender) -> str:
 def speedup(results: Results, rival: Contender, ours: Contender = OURS) -> str:
     """The rival's time over ours."""
     return f"{results[rival].seconds / results[ours].seconds:.2f}" if {rival, ours} <= {*results} else MISSING
+
+
+def comparison(title: str, bench: Bench, cases: Mapping[str, Workload], rival: Contender, share: float) -> Table:
+    """Time each chosen case for us and for one rival."""
+    table = Table(title, ["case", OURS.name, rival.name, "their time over ours"])
+    with bench.team((OURS, rival), share=share) as team:
+        for name in bench.chosen(cases):
+            team.build(cases[name])
+            row = team.time()
+            table.rows.append([name, milliseconds(row, OURS), milliseconds(row, rival), speedup(row, rival)])
+    return table
 
 
 def mebibytes(count: int) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.contenders import OURS, TUNED, Contender
+from benchmarks.contenders import TUNED, Contender
 from benchmarks.data import Shape, noise
 from benchmarks.harness import Bench
-from benchmarks.report import Table, milliseconds, speedup
+from benchmarks.report import Table, comparison
 from benchmarks.worker import Step
 
 
@@ -69,10 +69,4 @@ CASES = {
 
 def run(bench: Bench) -> Iterator[Table]:
     """Time each case in single precision."""
-    table = Table("Numerics (ms)", ["case", OURS.name, TUNED.name, "their time over ours"])
-    with bench.team((OURS, TUNED), share=0.3) as team:
-        for name in bench.chosen(CASES):
-            team.build(CASES[name])
-            row = team.time()
-            table.rows.append([name, milliseconds(row, OURS), milliseconds(row, TUNED), speedup(row, TUNED)])
-    yield table
+    yield comparison("Numerics (ms)", bench, CASES, TUNED, share=0.3)

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from benchmarks import models
-from benchmarks.contenders import OURS, TORCH
+from benchmarks.contenders import TORCH
 from benchmarks.data import Shape
 from benchmarks.harness import Bench
-from benchmarks.report import Table, milliseconds, speedup
+from benchmarks.report import Table, comparison
 from benchmarks.worker import Workload
 from benchmarks.workloads import Training, layer
 
@@ -59,10 +59,4 @@ CASES = {
 
 def run(bench: Bench) -> Iterator[Table]:
     """Time whole training steps, and single layers forward and backward."""
-    table = Table("Odd sizes (ms)", ["case", OURS.name, TORCH.name, "their time over ours"])
-    with bench.team((OURS, TORCH), share=0.2) as team:
-        for name in bench.chosen(CASES):
-            team.build(CASES[name])
-            row = team.time()
-            table.rows.append([name, milliseconds(row, OURS), milliseconds(row, TORCH), speedup(row, TORCH)])
-    yield table
+    yield comparison("Odd sizes (ms)", bench, CASES, TORCH, share=0.2)
