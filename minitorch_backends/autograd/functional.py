@@ -171,14 +171,24 @@ def hessian(
     return _jacobian("hessian", gradient, inputs, create_graph, strict, vectorize, outer_jacobian_strategy)
 
 
-def _gradient_of(op: str, func: Callable[..., Any], inputs: Tensors, strict: bool, outputs: list[Tensor]) -> Any:
-    """The gradient of a function with one number for its result. That result is added to `outputs`."""
+def _hessian_product(
+    op: str,
+    multiply: Callable[..., Any],
+    func: Callable[..., Any],
+    inputs: Tensors,
+    v: Tensors | None,
+    create_graph: bool,
+    strict: bool,
+) -> tuple[Tensor, Any]:
+    """The one number that `func` gives, and what `multiply`, which is `vjp` or `jvp`, makes of its gradient."""
+    outputs: list[Tensor] = []
 
     def gradient(*variables: Tensor) -> Any:
         outputs.append(output := _single(op, func(*variables)))
         return shaped_like(inputs, _pull_back(op, [output], variables, [ones_like(output)], True, strict))
 
-    return gradient
+    _, product = multiply(gradient, inputs, v, create_graph, strict)
+    return _finished(None, outputs, create_graph), product
 
 
 def vhp(
@@ -189,9 +199,7 @@ def vhp(
     strict: bool = False,
 ) -> tuple[Tensor, Any]:
     """`func(*inputs)`, which has one element, and `v` times its Hessian."""
-    outputs: list[Tensor] = []
-    _, product = vjp(_gradient_of("vhp", func, inputs, strict, outputs), inputs, v, create_graph, strict)
-    return _finished(None, outputs, create_graph), product
+    return _hessian_product("vhp", vjp, func, inputs, v, create_graph, strict)
 
 
 def hvp(
@@ -202,6 +210,4 @@ def hvp(
     strict: bool = False,
 ) -> tuple[Tensor, Any]:
     """`func(*inputs)`, which has one element, and its Hessian times `v`. Where that is symmetric, `vhp` is quicker."""
-    outputs: list[Tensor] = []
-    _, product = jvp(_gradient_of("hvp", func, inputs, strict, outputs), inputs, v, create_graph, strict)
-    return _finished(None, outputs, create_graph), product
+    return _hessian_product("hvp", jvp, func, inputs, v, create_graph, strict)
