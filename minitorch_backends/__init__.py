@@ -49,6 +49,7 @@ from minitorch_backends.dispatch.grad_mode import (
 from minitorch_backends.functions.conversion import memory_format
 from minitorch_backends.functions.creation import tensor_type as _tensor_type
 from minitorch_backends.functions.random import Generator, default_generator
+from minitorch_backends.support.version import __version__ as __version__
 from minitorch_backends.tape import TapeBackend
 
 if _typing.TYPE_CHECKING:
@@ -93,8 +94,6 @@ if _typing.TYPE_CHECKING:
     from minitorch_backends.cuda.precision import get_float32_matmul_precision, set_float32_matmul_precision
     from minitorch_backends.func import vmap
     from minitorch_backends.serialization import load, save
-
-__version__ = "0.1.0"
 
 short, int, long, half, float, double = int16, int32, int64, float16, float32, float64
 preserve_format, contiguous_format, channels_last, channels_last_3d = memory_format

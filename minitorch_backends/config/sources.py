@@ -3,9 +3,10 @@
 import functools
 import hashlib
 import re
-import sys
 import time
 from pathlib import Path
+
+from minitorch_backends.support.version import __version__
 
 PACKAGE = Path(__file__).parent.parent
 
@@ -49,5 +50,4 @@ def digest(*paths: Path) -> str:
         if (file := unread.pop()) not in files:
             files.add(file)
             unread.extend(_read(file)[1])
-    version = sys.modules["minitorch_backends"].__version__
-    return hashlib.sha256(b"".join([version.encode(), *sorted(_read(file)[0] for file in files)])).hexdigest()
+    return hashlib.sha256(b"".join([__version__.encode(), *sorted(_read(file)[0] for file in files)])).hexdigest()

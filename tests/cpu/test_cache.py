@@ -117,3 +117,9 @@ def test_a_full_disk_keeps_no_draft(monkeypatch, tmp_path):
     monkeypatch.setattr(Path, "write_bytes", write_nothing)
     assert disk_cache.cached("kernels", "key", ".o", lambda: b"code") == b"code"
     assert list((tmp_path / "kernels").iterdir()) == []
+
+
+def test_the_version_that_the_alias_reports_does_not_change_a_key(monkeypatch):
+    before = sources.digest.__wrapped__()
+    monkeypatch.setattr("minitorch_backends.__version__", "2.13.0+minitorch")
+    assert sources.digest.__wrapped__() == before
